@@ -1,0 +1,1 @@
+"""What people run: the command line, data files, sweeps and plots."""

@@ -1,0 +1,53 @@
+"""The record of a run: its file, its events, its views and its totals."""
+
+from . import records
+from ._errors import TranscriptError, UnrecordableError
+from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
+from ._measures import alike, private_size, public_size
+from ._models import LOCAL_MODELS, MODELS, Turns
+from ._reading import Glossary, Narrator
+from ._storage import replacing
+from ._summary import Summary
+from ._transcript import Transcript
+from ._values import Each, Foreign, Known, Packed, pack, pack_named, unpack, unpack_named
+from ._wording import brief, name_of, plain, printable, shown_values
+from ._writer import Writer
+
+__all__ = [
+    "LOCAL_MODELS",
+    "MODELS",
+    "Answered",
+    "Asked",
+    "Each",
+    "Event",
+    "Foreign",
+    "Glossary",
+    "Inquiry",
+    "Known",
+    "Narrator",
+    "Packed",
+    "Released",
+    "Replied",
+    "Sent",
+    "Summary",
+    "Transcript",
+    "TranscriptError",
+    "Turns",
+    "Unguarded",
+    "UnrecordableError",
+    "Writer",
+    "alike",
+    "brief",
+    "name_of",
+    "pack",
+    "pack_named",
+    "plain",
+    "printable",
+    "private_size",
+    "public_size",
+    "records",
+    "replacing",
+    "shown_values",
+    "unpack",
+    "unpack_named",
+]

@@ -1,0 +1,1 @@
+"""Protocols in which a trusted curator holds the table."""

@@ -1,0 +1,1 @@
+"""Protocols between two parties who each hold data."""

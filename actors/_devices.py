@@ -1,0 +1,132 @@
+"""The devices: the only place where data meets questions and private coins.
+
+All rows that answer one question are randomized together, whichever engine gathered them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..mechanisms import RAGGED, AnswerError, Array, Coins, Randomizer, Rows, encode_bits
+from ..transcripts import pack, unpack
+from ..transcripts.records import Address, encode
+from ._answering import Answerer, Encode
+from ._data import read_only
+from ._errors import ScriptError
+from ._parsing import Holding
+from ._world import DeviceError, Disclosure
+
+_ONLY_ROW = Rows(range(1))
+
+
+class Devices:
+    """`holdings` maps the curator or each party to its rows, and `None` to those of the users."""
+
+    def __init__(self, holdings: dict[str | None, Holding], coins: Coins) -> None:
+        self.holdings, self.coins = holdings, coins
+        self.answerers = {holder: Answerer(held.data) for holder, held in holdings.items()}
+        self._widths: dict[tuple[object, int], int] = {}
+
+    def consult(
+        self, disclosure: Disclosure, gathered: Sequence[Any] | Exception | None = None
+    ) -> None:
+        """Fill in the true answers: those that users' tasks `gathered`, or else computed here."""
+        holder, mechanism = disclosure.holder, disclosure.instance.mechanism
+        try:
+            if disclosure.sensitivity is not None:
+                disclosure.exact = self._about_the_table(disclosure)
+                disclosure.query.width = (
+                    np.size(disclosure.exact) if np.ndim(disclosure.exact) else 0
+                )
+                return
+            if holder is None or not mechanism.on_totals:
+                assert isinstance(mechanism, Randomizer)
+                encoder, axes = mechanism.encode, 1 + mechanism.code_axes
+            else:
+                encoder, axes = encode_bits, 1
+            codes = self._codes(disclosure, encoder, gathered)
+            if codes.ndim > axes:
+                self._note_width(disclosure, codes.shape[1], codes.ndim - axes)
+        except DeviceError:
+            raise
+        except Exception as error:
+            raise DeviceError(error, holder or disclosure.rows) from None
+        is_total = holder is not None and mechanism.on_totals
+        disclosure.exact = self._total(codes, holder) if is_total else codes
+
+    def _codes(self, disclosure: Disclosure, encoder: Encode, gathered: Any) -> Array:
+        answerer = self.answerers[disclosure.holder]
+        rows = Rows(range(len(answerer.data))) if disclosure.holder else disclosure.rows
+        try:
+            if gathered is None:
+                return answerer.codes(rows, disclosure.question, encoder)
+            if isinstance(gathered, Exception):
+                raise gathered
+            return encoder(gathered)
+        except Exception:
+            failure = answerer.first_failure(rows, disclosure.question, encoder)
+            if failure is None:
+                raise
+        raise DeviceError(failure[1], disclosure.holder or failure[0])
+
+    def _note_width(self, disclosure: Disclosure, width: int, axes: int) -> None:
+        # A length that follows the data would leak through the transcript, even one user at a time.
+        query = disclosure.query
+        key = disclosure.question.form, hash(encode(query.parameters))
+        if axes > 1 or not width or self._widths.setdefault(key, width) != width:
+            raise AnswerError(RAGGED)
+        query.width = width
+
+    def _total(self, bits: Array, holder: str | None) -> int | Array:
+        counts = self.holdings[holder].counts
+        if bits.ndim == 1:
+            return int(np.count_nonzero(bits) if counts is None else counts[bits].sum())
+        return bits.sum(axis=0, dtype=np.int64) if counts is None else counts @ bits
+
+    def _about_the_table(self, disclosure: Disclosure) -> int | Array:
+        question, holding = disclosure.question, self.holdings[disclosure.holder]
+        parameters, counts = dict(question.parameters), holding.counts
+        if question.form.takes_counts:
+            ones = np.ones(len(holding.data), np.int64)
+            parameters["counts"] = read_only(ones if counts is None else counts)
+        elif counts is not None:
+            raise ScriptError(
+                f"The rows have counts, so the question {question.name} must take `counts` too."
+            )
+        exact = np.asarray(question.form.function(holding.data.arrays(slice(None)), **parameters))
+        if exact.dtype.kind not in "biu" or exact.ndim > 1:
+            raise AnswerError(
+                f"{question.name} must return an integer, or a vector of them: noise is discrete."
+            )
+        return exact.astype(np.int64) if exact.ndim else int(exact)
+
+    def randomize(self, disclosure: Disclosure, author: Address, number: int) -> Any:
+        instance, holder, rows = disclosure.instance, disclosure.holder, disclosure.rows
+        mechanism, label = instance.mechanism, encode((author, number, holder, disclosure.query))
+        exact, disclosure.exact = disclosure.exact, None
+        try:
+            if holder is not None and mechanism.on_totals:
+                if holder not in instance.counters:
+                    instance.counters[holder] = mechanism.counter(self._own_coins(disclosure))
+                counter, known = instance.counters[holder], dict[str, Any]()
+                released = counter(exact, disclosure.sensitivity, self.coins.fork(label))
+                return unpack(pack(released, known), known)  # cut loose from the mechanism's state
+            is_own = type(instance.author) is int  # one user's instance needs room for one user
+            sampler = instance.samplers.get(holder)
+            if sampler is None:
+                assert isinstance(mechanism, Randomizer)
+                size = 1 if is_own else len(self.holdings[holder].data)
+                sampler = mechanism.sampler(size, self._own_coins(disclosure))
+                instance.samplers[holder] = sampler
+            coins = self.coins.for_rows(rows.numbers, label)
+            reports = sampler(exact, _ONLY_ROW if is_own else rows, coins)
+        except Exception as error:
+            raise DeviceError(error, holder or rows) from None
+        reports.setflags(write=False)
+        return reports
+
+    def _own_coins(self, disclosure: Disclosure) -> Coins:
+        instance = disclosure.instance
+        name = "instance", instance.author, instance.number, instance.key, disclosure.holder
+        return self.coins.fork(encode(name))

@@ -1,0 +1,35 @@
+"""The ways in which a run fails. Each error that leaves a run carries its `transcript`."""
+
+from ..transcripts import Transcript
+
+
+class ModelError(Exception):
+    """A script broke the declared model. Nothing was released."""
+
+    transcript: Transcript | None = None
+
+
+class DeadlockError(Exception):
+    """Every actor waits, and nothing is on its way."""
+
+    transcript: Transcript | None = None
+
+
+class ScriptError(Exception):
+    """A script used the interface wrongly."""
+
+    transcript: Transcript | None = None
+
+
+class DataError(ValueError):
+    """The data cannot be used. `row` counts from 0, and `reason` leaves the place out."""
+
+    def __init__(self, reason: str, row: int | None = None, column: str | None = None) -> None:
+        place = "" if row is None else f"Row {row} (counting from 0)"
+        place += "" if column is None else f", column {column!r}"
+        super().__init__(f"{place}: {reason}" if place else reason)
+        self.reason, self.row, self.column = reason, row, column
+
+
+class Halt(BaseException):
+    """Unwinds a script whose run has already failed. Catching it does not revive the run."""

@@ -1,0 +1,86 @@
+"""What goes into a run as sample data, and what comes out of it."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import attrs
+import numpy as np
+
+from ..mechanisms import Estimate
+from ..transcripts import Transcript, brief
+
+R = TypeVar("R", covariant=True)
+UNKNOWN: Any = attrs.NOTHING
+
+
+@attrs.frozen(eq=False)
+class Instance:
+    """Sample data. Pass it to `.run` in place of data.
+
+    Attributes:
+        truth: The right answer, where the data alone does not give it.
+        parameters: Public parameters that belong to this data, used where none were given.
+    """
+
+    data: Any
+    truth: Any = attrs.field(default=UNKNOWN, kw_only=True)
+    counts: Any = attrs.field(default=None, kw_only=True)
+    parameters: Mapping[str, Any] = attrs.field(factory=dict[str, Any], kw_only=True)
+
+
+class Comparison(NamedTuple):
+    truth: Any
+    error: float
+
+
+@attrs.frozen(eq=False, repr=False)
+class Run(Generic[R]):
+    """A finished run.
+
+    Attributes:
+        skipped: How many people had an empty cell and so took no part. It is not recorded.
+    """
+
+    result: R
+    transcript: Transcript
+    engine: str
+    skipped: int
+    _compare: Callable[[Any], Comparison]
+
+    @property
+    def epsilon(self) -> float | None:
+        """The most that anyone spent; `None` if the protocol is unguarded."""
+        return self.transcript.epsilon
+
+    @property
+    def delta(self) -> float | None:
+        return self.transcript.delta
+
+    def compare(self) -> Comparison:
+        """The answer without privacy, and the result's error. Neither is safe to publish."""
+        return self._compare(self.result)
+
+    def __repr__(self) -> str:
+        spent = "no ε claimed" if self.epsilon is None else f"ε = {self.epsilon:.6g}"
+        spent += f", δ = {self.delta:.3g}" if self.delta else ""
+        skipped = f", {self.skipped:,} empty rows left out" if self.skipped else ""
+        heading = f"<run of {self.transcript.protocol}: {brief(self.result)}, {spent}{skipped}>"
+        return "\n".join([heading, *self.transcript.caveats])
+
+
+def distance(result: Any, truth: Any) -> float:
+    """The error where a protocol names none: the mean absolute difference, or else 0 or 1."""
+    if isinstance(result, Estimate):
+        return distance(result.value, truth)
+    if isinstance(result, Real) and isinstance(truth, Real):
+        return abs(float(result) - float(truth))
+    if isinstance(result, Mapping) and isinstance(truth, Mapping):
+        found, wanted = cast(Mapping[Any, Any], result), cast(Mapping[Any, Any], truth)
+        return math.fsum(distance(found.get(k), v) for k, v in wanted.items()) / len(wanted)
+    one: Any = cast(Any, result)
+    other: Any = cast(object, truth)
+    if isinstance(result, list | np.ndarray) and len(one) and np.shape(other)[:1] == (len(one),):
+        return math.fsum(map(distance, one, other)) / len(one)
+    return float(not np.array_equal(one, other))

@@ -1,0 +1,188 @@
+"""Checks data against its domain before a run, and sets aside those with an empty cell."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import attrs
+import numpy as np
+
+from ..mechanisms import AnswerError, Array, Categories, Domain, ParameterError
+from ..transcripts.records import MAX_USERS
+from ._containers import as_data
+from ._data import Coded, Data, Numbers, Table, distinct, look_up
+from ._errors import DataError
+
+Domains = Domain | dict[str, Domain] | None
+
+
+@attrs.frozen
+class Holding:
+    """Parsed rows. `counts` are multiplicities, and `skipped` counts those with an empty cell."""
+
+    data: Data
+    counts: Array | None = None
+    skipped: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.data) if self.counts is None else int(self.counts.sum())
+
+    def expanded(self) -> "Holding":
+        """One row for each person."""
+        if self.size > MAX_USERS:
+            raise DataError(f"{self.size:,} users are past the limit of {MAX_USERS:,} in one run.")
+        if self.counts is None:
+            return self
+        rows = np.arange(len(self.counts), dtype=np.min_scalar_type(len(self.counts)))
+        return Holding(self.data.take(rows.repeat(self.counts)), None, self.skipped)
+
+
+def as_domain(declared: Any) -> Domains:
+    """What a `domain=` hook returned: a domain, a list of values, or one for each column."""
+    if declared is None or isinstance(declared, Domain):
+        return declared
+    if isinstance(declared, Mapping):
+        columns = cast(Mapping[str, Any], declared).items()
+        return {name: d if isinstance(d, Domain) else Categories(d) for name, d in columns}
+    return Categories(declared)
+
+
+def parse(data: Data, domain: Domains, counts: Any, missing: Any, *, aligned: bool) -> Holding:
+    """With `aligned`, rows pair up with another party's, so none may be dropped."""
+    weights = _checked_counts(counts, len(data))
+    data, empty = _parse(data, domain, missing, None)
+    if empty is None or not empty.any():
+        return Holding(data, weights)
+    if aligned:
+        raise DataError(
+            "a party's rows may not be empty. Give empty cells a value with --missing "
+            "(missing= in Python).",
+            int(empty.argmax()),
+        )
+    kept = np.flatnonzero(~empty)
+    if weights is None:
+        return Holding(data.take(kept), None, len(empty) - len(kept))
+    return Holding(data.take(kept), weights[kept], int(weights[empty].sum()))
+
+
+def _checked_counts(counts: Any, rows: int) -> Array | None:
+    if counts is None:
+        return None
+    given = as_data(counts).arrays(slice(None))
+    if np.shape(given) != (rows,) or given.dtype.kind not in "iuf":
+        raise DataError(f"counts must hold one number for each of the {rows:,} rows.")
+    bad = ~((given >= 0) & (given == np.floor(given)) & (given < 2**53))
+    for row in np.flatnonzero(bad)[:1].tolist():
+        raise DataError(f"a count must be a whole number, 0 or more, not {given[row]}.", row)
+    if given.sum(dtype=float) >= 2**60:
+        raise DataError("The counts add up to more than 2⁶⁰ people.")
+    return given.astype(np.int64)
+
+
+def _parse(
+    data: Data, domain: Domains, missing: Any, name: str | None
+) -> tuple[Data, Array | None]:
+    """The parsed rows, and a mask of the empty ones if there may be any."""
+    if isinstance(data, Table):
+        return _parse_table(data, domain, missing)
+    if isinstance(domain, dict):
+        raise DataError(f"This protocol needs a table with the columns {', '.join(domain)}.")
+    if not len(data):
+        return data, None
+    if isinstance(data, Numbers):
+        array = data.array
+        empty = np.isnan(array) if array.dtype.kind == "f" else None
+        if empty is None or not empty.any():
+            parsed = array if domain is None else domain.parse_numbers(array)
+            if parsed is not None:
+                return data if parsed is array else Numbers(parsed), None
+        if array.ndim > 1:
+            return _parse_matrix(array, domain, missing)
+        first, spread = distinct(*data.coded)
+        data = Coded(data.plain(first), spread(np.arange(len(first), dtype=np.uint32)))
+    assert isinstance(data, Coded)
+    return _parse_values(data, domain, missing, name)
+
+
+def _parse_values(
+    data: Coded, domain: Domain | None, missing: Any, name: str | None
+) -> tuple[Data, Array | None]:
+    if missing is not None and domain is not None:
+        try:
+            missing = domain.parse(missing)
+        except AnswerError as error:
+            raise ParameterError(f"The value for empty cells cannot be used: {error}.") from None
+    values: list[Any] = []
+    faults: dict[int, AnswerError] = {}
+    for value in data.values:
+        try:
+            values.append(_parse_value(value, domain, missing))
+        except AnswerError as error:
+            faults[len(values)] = error
+            values.append(_EMPTY)
+    for row in np.flatnonzero(np.isin(data.codes, list(faults)))[:1].tolist() if faults else ():
+        raise DataError(f"{faults[int(data.codes[row])]}.", row, name)
+    is_empty = np.array([value is _EMPTY for value in values])
+    return Coded(values, data.codes), look_up(is_empty, data.codes) if is_empty.any() else None
+
+
+_EMPTY = object()
+
+
+def _parse_value(value: Any, domain: Domain | None, missing: Any) -> Any:
+    is_nan = isinstance(value, float) and value != value
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    if is_nan or (is_blank and (domain is not None or missing is not None)):
+        return _EMPTY if missing is None else missing
+    if domain is None:
+        return value
+    if isinstance(value, tuple | list | np.ndarray) and (
+        not isinstance(domain, Categories) or domain.code(value) is None
+    ):
+        cells = tuple(_parse_value(cell, domain, missing) for cell in cast(list[Any], value))
+        return _EMPTY if any(cell is _EMPTY for cell in cells) else cells
+    return domain.parse(value)
+
+
+def _parse_matrix(array: Array, domain: Domain | None, missing: Any) -> tuple[Data, Array | None]:
+    width = array[0].size
+    try:
+        cells, empty = _parse(Numbers(array.ravel()), domain, missing, None)
+    except DataError as error:
+        raise DataError(error.reason, (error.row or 0) // width) from None
+    if isinstance(cells, Coded):  # any value will do for a cell whose row is dropped
+        filler = next((value for value in cells.values if value is not _EMPTY), 0)
+        cells = Coded([filler if value is _EMPTY else value for value in cells.values], cells.codes)
+    parsed = as_data(cells.arrays(slice(None)).reshape(array.shape))
+    return parsed, None if empty is None else np.asarray(empty.reshape(-1, width).any(axis=1))
+
+
+def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Array | None]:
+    domains = domain if isinstance(domain, dict) else dict.fromkeys(table.columns, domain)
+    columns: dict[str, Data] = {}
+    empty: Array | None = None
+    for name, declared in domains.items():
+        if name not in table.columns:
+            raise DataError(f"The table has no column {name!r}, only {', '.join(table.columns)}.")
+        columns[name], blank = _parse(table.columns[name], declared, missing, name)
+        empty = blank if empty is None else empty if blank is None else empty | blank
+    return Table(columns), empty
+
+
+def observed_values(data: Data) -> list[Any]:
+    """The distinct values that occur, sorted. Publishing them is a leak that no ε covers."""
+    if isinstance(data, Table):
+        raise DataError("Categories can be read from one column only, not from a table.")
+    held = data.plain(distinct(*data.coded)[0]) if len(data) else []
+    spellings: dict[Any, Any] = {}
+    for value in sorted((v for v in held if v is not None and v == v), key=_sort_key):
+        text = value.strip() if isinstance(value, str) else None
+        if text != "":
+            spellings.setdefault(value if text is None else text.casefold(), text or value)
+    return list(spellings.values())
+
+
+def _sort_key(value: Any) -> tuple[int, Any, str]:
+    if isinstance(value, int | float):
+        return 0, value, ""
+    return 1, str(value).strip().casefold(), str(value).strip()

@@ -1,0 +1,104 @@
+"""What `@protocol` declares, and how scripts and hooks get the parameters that they name."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache, cached_property, partial
+from typing import Any
+
+import attrs
+
+from ..mechanisms import ParameterError
+from ..transcripts.records import Kind, Model
+
+Script = Callable[..., Awaitable[Any]]
+Hook = Callable[..., Any]
+
+_SUPPLIED = {
+    "instance": {"users", "coins"},
+    "truth": {"data", "counts"},
+    "error": {"result", "truth", "data", "counts"},
+}
+"""What the runtime gives these hooks. They run outside the protocol, and are not recorded."""
+_BUILT_IN = f"{__name__.partition('.')[0]}.protocols."
+
+
+@cache
+def named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+
+
+@attrs.frozen(slots=False, eq=False)
+class Plan:
+    """`scripts` are by role, the leader's first; a hook that is no function is its own value."""
+
+    name: str
+    model: Model
+    guarded: bool
+    scripts: dict[str, Script]
+    hooks: dict[str, Any]
+
+    @property
+    def leader(self) -> str:
+        return next(iter(self.scripts))
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.scripts[self.leader].__module__.startswith(_BUILT_IN)
+
+    @property
+    def roles(self) -> dict[str, Kind]:
+        roles: dict[str, Kind] = {"analyst": "analyst"}
+        if self.model == "two-party":
+            roles = {"alice": "party", "bob": "party"}
+        elif self.model == "central":
+            roles["curator"] = "curator"
+        for name, script in self.scripts.items():
+            if name != "user":
+                is_trusted = getattr(script, "is_functionality", False)
+                roles.setdefault(name, "functionality" if is_trusted else "server")
+        return roles
+
+    @cached_property
+    def public_parameters(self) -> dict[str, inspect.Parameter]:
+        """Those that shape a run, and so go into its transcript."""
+        named = [[*named_parameters(script).values()][1:] for script in self.scripts.values()]
+        named += [self._of_hook(name) for name in self.hooks if name not in _SUPPLIED]
+        return _merged(named)
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """Those too that only make sample data or score a result."""
+        return _merged([[*self.public_parameters.values()], *map(self._of_hook, _SUPPLIED)])
+
+    def _of_hook(self, name: str) -> list[inspect.Parameter]:
+        hook = self.hooks[name]
+        named = named_parameters(hook).values() if callable(hook) else ()
+        return [p for p in named if p.name not in _SUPPLIED.get(name, ())]
+
+    def with_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given parameters, and the defaults of the public ones."""
+        public = self.public_parameters.values()
+        return {p.name: p.default for p in public if p.default is not p.empty} | dict(given)
+
+    def fill(
+        self, function: Callable[..., Any], values: Mapping[str, Any], skip: int = 0
+    ) -> Callable[..., Any]:
+        """`function`, given the values that it names after its first `skip` arguments."""
+        named = [*named_parameters(function).values()][skip:]
+        for lacking in (p.name for p in named if p.default is p.empty and p.name not in values):
+            option = lacking.replace("_", "-")
+            raise ParameterError(f"{self.name} needs a value for {lacking} (--{option}).")
+        return partial(function, **{p.name: values[p.name] for p in named if p.name in values})
+
+    def hook(self, name: str, values: Mapping[str, Any]) -> Any:
+        hook = self.hooks[name]
+        return self.fill(hook, values)() if callable(hook) else hook
+
+
+def _merged(named: list[list[inspect.Parameter]]) -> dict[str, inspect.Parameter]:
+    merged: dict[str, inspect.Parameter] = {}
+    for parameters in named:
+        for parameter in parameters:
+            merged.setdefault(parameter.name, parameter)
+    return merged

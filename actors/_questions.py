@@ -1,0 +1,148 @@
+"""Questions: the only code that sees data."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, overload
+
+import attrs
+import numpy as np
+
+from ..mechanisms import ParameterError, Sensitivity, positive
+from ..transcripts import Each
+from ._errors import ScriptError
+
+P = ParamSpec("P")
+Limit = float | Callable[..., float]
+
+
+@attrs.frozen(eq=False)
+class Form:
+    """What `@question` learned about a function."""
+
+    name: str
+    function: Callable[..., Any]
+    required: frozenset[str]
+    allowed: frozenset[str] | None
+    vectorized: bool
+    l1: Limit | None
+    l2: Limit | None
+    takes_counts: bool
+
+
+@attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
+class Question(Generic[P]):
+    """A function of a datum, with its public parameters. Call it to set them."""
+
+    form: Form
+    parameters: dict[str, Any]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> "Question[P]":
+        if args:
+            raise ScriptError(
+                f"Name a question's parameters, as in {self.name}(threshold=40); the datum is "
+                f"filled in on the device. To try it by hand, use {self.name}(...).answer(datum)."
+            )
+        return Question(self.form, self.parameters | kwargs)
+
+    @property
+    def name(self) -> str:
+        return self.form.name
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
+
+    def answer(self, datum: Any) -> Any:
+        """The true answer for a datum that you hold: in a test, or inside another question."""
+        if not self.form.vectorized:
+            return self.form.function(datum, **self.parameters)
+        one: Any = {k: np.array([v]) for k, v in datum.items()} if hasattr(datum, "items") else None
+        return self.form.function(one or np.array([datum]), **self.parameters)[0]
+
+    def check(self) -> None:
+        form, given = self.form, self.parameters.keys()
+        if not given >= form.required:
+            raise ScriptError(
+                f"The question {self} lacks {', '.join(sorted(form.required - given))}."
+            )
+        if form.allowed is not None and not given <= form.allowed:
+            unknown = ", ".join(sorted(given - form.allowed))
+            raise ScriptError(f"The question {self.name} has no parameter {unknown}.")
+
+    def sensitivity(self) -> Sensitivity | None:
+        """How far one person moves a question about the whole table; `None` for other questions."""
+        if self.form.l1 is None:
+            return None
+        l1, l2 = (
+            positive("sensitivity", bound(**self.parameters) if callable(bound) else bound)
+            for bound in (self.form.l1, self.form.l2 or self.form.l1)
+        )
+        return Sensitivity(l1, l2)
+
+
+@overload
+def question(function: Callable[Concatenate[Any, P], Any], /) -> Question[P]: ...
+@overload
+def question(
+    *,
+    vectorized: bool = False,
+    sensitivity: Limit | None = None,
+    l2_sensitivity: Limit | None = None,
+) -> Callable[[Callable[Concatenate[Any, P], Any]], Question[P]]: ...
+def question(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    vectorized: bool = False,
+    sensitivity: Limit | None = None,
+    l2_sensitivity: Limit | None = None,
+) -> Any:
+    """Mark a pure function `f(datum, *, parameters...)` as a question.
+
+    Args:
+        vectorized: It takes an array of data (for a table, a mapping of columns) and returns an
+            array of answers. It is trusted not to mix rows.
+        sensitivity: It takes all of a curator's or party's rows and returns an integer, or a
+            vector of them, which one person moves by at most this much in the L1 norm. That is
+            a claim, and may be a function of the question's parameters. If the function names
+            `counts`, it gets each row's multiplicity.
+        l2_sensitivity: The same in the L2 norm, if that is smaller. Gaussian noise uses it.
+    """
+    if l2_sensitivity is not None and sensitivity is None:
+        raise ParameterError("A question with l2_sensitivity needs its L1 sensitivity too.")
+
+    def decorate(function: Callable[..., Any]) -> Question[...]:
+        if inspect.iscoroutinefunction(function):
+            raise ScriptError(f"The question {function.__name__} must be a plain `def`.")
+        _, *rest = inspect.signature(function).parameters.values()
+        named = {p.name: p.default for p in rest if p.kind is not p.VAR_KEYWORD}
+        is_open = len(named) < len(rest)
+        takes_counts = sensitivity is not None and "counts" in named
+        if takes_counts:
+            del named["counts"]
+        defaults = {k: v for k, v in named.items() if v is not inspect.Parameter.empty}
+        form = Form(
+            name=function.__name__,
+            function=function,
+            required=frozenset(named.keys() - defaults.keys()),
+            allowed=None if is_open else frozenset(named),
+            vectorized=vectorized,
+            l1=sensitivity,
+            l2=l2_sensitivity,
+            takes_counts=takes_counts,
+        )
+        return Question(form, defaults)
+
+    return decorate if function is None else decorate(function)
+
+
+@question
+def datum(value: Any) -> Any:
+    """The datum itself."""
+    return value
+
+
+def each(values: Iterable[Any]) -> Any:
+    """Give every row that is asked its own value of a question's parameter, in the order asked."""
+    if hasattr(values, "__array__"):
+        return Each(np.asarray(values))
+    return Each(list(values))

@@ -1,0 +1,231 @@
+"""Reruns a protocol's scripts against a transcript, with no data."""
+
+import inspect
+import traceback
+from itertools import islice
+from typing import Any, Literal
+
+import attrs
+
+from ..mechanisms import ParameterError
+from ..transcripts import (
+    Glossary,
+    Known,
+    Narrator,
+    Transcript,
+    TranscriptError,
+    alike,
+    brief,
+    name_of,
+    pack,
+    unpack_named,
+)
+from ..transcripts.records import Address, Deed, End, Message, Opened
+from ._asking import Asking
+from ._bound import Bound
+from ._cast import is_solo
+from ._deadlock import script_line
+from ._launch import parts_of
+from ._performance import Performance
+from ._plan import Plan
+from ._playback import Divergence, Playback
+from ._protocol import Protocol
+from ._questions import Question
+from ._runtime import Runtime
+
+
+@attrs.frozen
+class Difference:
+    """The first place where a replay left its transcript. `index` counts events from 0."""
+
+    index: int
+    kind: Literal["differs", "missing", "extra"]
+    recorded: str
+    replayed: str
+    line: str | None
+
+    def __str__(self) -> str:
+        verb = {"differs": "differs", "missing": "is missing", "extra": "is extra"}[self.kind]
+        matched = f", after {self.index:,} that match" if self.index else ""
+        lines = [f"Record {self.index} {verb}{matched}."]
+        lines += [f"  recorded: {self.recorded}", f"  replayed: {self.replayed}"]
+        return "\n".join(lines + ([f"  at {self.line}"] if self.line else []))
+
+
+@attrs.frozen(eq=False)
+class Replay:
+    """What a replay found.
+
+    Attributes:
+        matches: The transcript is whole, and the scripts gave its every record and its result.
+        difference: Where they did not. A cut transcript that agrees as far as it goes has none.
+        records: How many records agreed.
+        played_back: The actors who could not be rerun, by reason. Their records are unchecked.
+    """
+
+    matches: bool
+    result: Any
+    difference: Difference | None
+    records: int
+    played_back: dict[str, list[Address]]
+
+    def __str__(self) -> str:
+        if self.difference:
+            verdict = str(self.difference)
+        elif not self.matches:
+            verdict = (
+                f"The transcript is cut and has no result. Its {self.records:,} records match."
+            )
+        elif not self.records and self.played_back:
+            verdict = "No script could be rerun, so only the file's hash chain was checked."
+        else:
+            verdict = f"The replay matches: {self.records:,} records, and the result."
+        lines = [verdict]
+        for reason, actors in self.played_back.items():
+            more = f" and {len(actors) - 4:,} more" if actors[4:] else ""
+            lines.append(f"Played back, {reason}: {', '.join(map(name_of, actors[:4]))}{more}.")
+        return "\n".join(lines)
+
+
+def replay(transcript: Transcript, protocol: Protocol[Any] | Bound[Any]) -> Replay:
+    """Rerun `protocol`'s scripts on the recorded releases, and compare all that they do.
+
+    The parameters are the recorded ones, unless `protocol` comes with its own.
+    """
+    header = transcript.header
+    bound = protocol if isinstance(protocol, Bound) else protocol()
+    plan = bound.protocol.plan
+    if plan.roles != header.roles or list(plan.scripts) != header.scripted:
+        raise ParameterError(
+            f"The transcript is of {header.protocol}, a {header.model} protocol with scripts for "
+            f"{', '.join(header.scripted)}, but {plan.name} is a {plan.model} protocol with "
+            f"scripts for {', '.join(plan.scripts)}."
+        )
+    reasons = _unrunnable(transcript)
+    played = {actor for actors in reasons.values() for actor in actors}
+    if header.leader in played:
+        return Replay(not transcript.cut, transcript.result, None, 0, reasons)
+    runtime = Runtime(header, plan.scripts)
+    runtime.known = _known(plan)
+    values = plan.with_defaults(unpack_named(header.parameters, runtime.known) | bound.parameters)
+    parts = {a: part for a, part in parts_of(plan, values, header, {}).items() if a not in played}
+    asking = Asking(runtime)
+    playback = runtime.world = Playback(transcript, runtime, asking, played)
+    result = difference = None
+    try:
+        result = Performance(runtime, asking, None, parts).play()
+    except TranscriptError:
+        raise
+    except Divergence as divergence:
+        difference = _difference(transcript, playback, divergence)
+    except Exception as error:
+        line = script_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+        difference = _unmet(transcript, playback, f"{type(error).__name__}: {error}", line)
+    else:
+        epsilon, delta = runtime.guard.ledger.most_spent() if header.guarded else (None, None)
+        if played:  # their releases were not charged again
+            epsilon, delta = transcript.epsilon, transcript.delta
+        end = End(pack(result), epsilon, delta)
+        if playback.first_unmet()[1] is not None or not alike(end, transcript.end):
+            line = _first_line(plan)
+            difference = _unmet(transcript, playback, _ending(result, epsilon), line)
+    if (
+        transcript.cut
+        and difference
+        and playback.first_unmet()[1] is None
+        and difference.index >= playback.read
+    ):
+        return Replay(False, None, None, playback.read, reasons)
+    records = difference.index if difference else playback.read
+    return Replay(difference is None, result, difference, records, reasons)
+
+
+def _unrunnable(transcript: Transcript) -> dict[str, list[Address]]:
+    header = transcript.header
+    trusted: list[Address] = [
+        name for name, kind in header.roles.items() if kind == "functionality"
+    ]
+    opened: list[Address] = []
+    confided: dict[Address, None] = {}
+    glossary = Glossary(header)
+    for deed in () if header.guarded and is_solo(header) else transcript.deeds(glossary):
+        if isinstance(deed, Opened):
+            opened.append(deed.author)
+        elif isinstance(deed, Message) and deed.private:
+            to = glossary.audience(deed.to)
+            confided.update(dict.fromkeys([to] if isinstance(to, str) else to))
+    explained = {*trusted, *opened, *header.replaced}
+    reasons: dict[str, list[Address]] = {
+        "as a functionality": trusted,
+        "as unguarded": opened,
+        "as their scripts were replaced": [*header.replaced],
+        "as they got private messages": [actor for actor in confided if actor not in explained],
+    }
+    return {reason: actors for reason, actors in reasons.items() if actors}
+
+
+def _known(plan: Plan) -> Known:
+    """The classes and functions that the scripts can name, for rebuilding recorded values."""
+    known: Known = {}
+    for script in plan.scripts.values():
+        for value in inspect.unwrap(script).__globals__.values():
+            if isinstance(value, Question):
+                known.update(Question=Question, Form=type(value.form))
+                value = value.form.function
+            if isinstance(value, type | Protocol) or inspect.isfunction(value):
+                known.setdefault(value.__qualname__, value)
+    return known | {"Bound": Bound}
+
+
+def _first_line(plan: Plan) -> str:
+    code = inspect.unwrap(plan.scripts[plan.leader]).__code__
+    return f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def _ending(result: Any, epsilon: float | None) -> str:
+    return f"the run ends with {brief(result, 200)}" + (
+        f", at ε = {epsilon:.9g}" if epsilon else ""
+    )
+
+
+def _describe(transcript: Transcript, index: int, deed: Deed, words: Glossary | None = None) -> str:
+    """A deed in words, read after the transcript's first `index`; `words` adds definitions."""
+    glossary = Glossary(transcript.header)
+    narrator, deeds = Narrator(glossary), transcript.deeds(glossary)
+    for earlier, recorded in enumerate(islice(deeds, index)):
+        narrator.event(earlier, recorded)
+    next(deeds, None)  # brings in the definitions just before it
+    if words is not None:
+        glossary.definitions |= words.definitions
+        glossary.groups |= words.groups
+    when = f"round {deed.round}" + (f", at {deed.time:.6g} s" if deed.time else "")
+    try:
+        return f"{when}: {narrator.event(index, deed)}"
+    except TranscriptError:
+        return f"{when}: {name_of(deed.author)} waits for a release that is not recorded"
+
+
+def _recorded(transcript: Transcript, index: int, deed: Deed | None) -> str:
+    if deed is not None:
+        return _describe(transcript, index, deed)
+    return "nothing" if transcript.cut else _ending(transcript.result, transcript.epsilon)
+
+
+def _unmet(transcript: Transcript, playback: Playback, what: str, line: str | None) -> Difference:
+    index, deed = playback.first_unmet()
+    kind = "differs" if deed is None else "missing"
+    return Difference(index, kind, _recorded(transcript, index, deed), what, line)
+
+
+def _difference(transcript: Transcript, playback: Playback, found: Divergence) -> Difference:
+    index, line = found.index, found.line
+    if found.replayed is None:
+        return Difference(
+            index, "missing", _recorded(transcript, index, found.recorded), "nothing", line
+        )
+    replayed = _describe(transcript, index, found.replayed, playback.replayed)
+    if found.recorded is None:
+        return Difference(index, "extra", "nothing more from this actor here", replayed, line)
+    return Difference(
+        index, "differs", _describe(transcript, index, found.recorded), replayed, line
+    )

@@ -1,0 +1,303 @@
+"""What a script is handed: its actor, through which it does everything."""
+
+import copy
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Self, TypeVar, get_args, get_origin, overload
+
+import trio
+
+from ..mechanisms import Answers, Coins, DeclaredMechanism, Mechanism, NoisyCount, Randomizer
+from ..transcripts import name_of
+from ..transcripts.records import Address, encode
+from ._asking import HONEST, Asking, Request
+from ._cast import Who
+from ._devices import Devices
+from ._errors import ModelError, ScriptError
+from ._groups import Holder, Users
+from ._network import Network
+from ._questions import Question
+from ._runtime import Runtime
+from ._seats import Seat
+
+T = TypeVar("T")
+E = TypeVar("E")
+Script = TypeVar("Script", bound=Callable[..., Any])
+
+
+class Actor:
+    """What every role can do. A server, which holds no data, can do just this."""
+
+    def __init__(self, runtime: Runtime, asking: Asking, devices: Devices | None, seat: Seat):
+        self._runtime, self._asking, self._devices, self._seat = runtime, asking, devices, seat
+
+    def __repr__(self) -> str:
+        return f"<{name_of(self.address)}>"
+
+    @property
+    def address(self) -> Address:
+        """What others send to: a user's row number, or a role's name."""
+        return self._seat.address
+
+    @property
+    def leader(self) -> str:
+        """The actor whose script gives the result: the analyst, or the first party."""
+        return self._runtime.header.leader
+
+    @cached_property
+    def users(self) -> Users:
+        return Users(range(self._runtime.header.users), self.coins)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the data's columns, if it is a table."""
+        return list(self._runtime.header.columns)
+
+    @property
+    def network(self) -> Network:
+        return self._runtime.network
+
+    @cached_property
+    def coins(self) -> Coins:
+        """This actor's public coins. Their key is in the transcript, so they hide nothing."""
+        return self._runtime.public.fork(encode(("actor", self.address)))
+
+    def shared_coins(self, label: str) -> Coins:
+        """Public coins that are the same for every actor, and for every call, with this label."""
+        return self._runtime.public.fork(encode(("shared", label)))
+
+    @cached_property
+    def private_coins(self) -> Coins:
+        """Coins that nobody else knows. Only for functionalities and unguarded protocols."""
+        if not isinstance(self, Functionality):
+            self._runtime.open_up(self._seat, "private coins")
+        own = self._private().coins.fork(encode(("actor", self.address)))
+        return Coins.from_key(own.bytes(16))
+
+    def _private(self) -> Devices:
+        if self._devices is None:
+            raise ScriptError("A replay has no data and no private coins.")
+        return self._devices
+
+    async def send(self, to: Who, message: Any, *, private: bool = False) -> None:
+        """Send a frozen copy of `message`. It never blocks; if cancelled, nothing was sent.
+
+        A `private` message, like any to a functionality, is recorded by its size only.
+        """
+        await self._runtime.send(self._seat, to, message, private)
+
+    @overload
+    async def receive(self, kind: type[T], *, sender: Address | None = None) -> T: ...
+    @overload
+    async def receive(self, kind: Any = object, *, sender: Address | None = None) -> Any: ...
+    async def receive(self, kind: Any = object, *, sender: Address | None = None) -> Any:
+        """The earliest message of this type. Others wait their turn; cancelling loses none."""
+        return (await self.receive_from(kind, sender=sender))[1]
+
+    @overload
+    async def receive_from(
+        self, kind: type[T], *, sender: Address | None = None
+    ) -> tuple[Address, T]: ...
+    @overload
+    async def receive_from(
+        self, kind: Any = object, *, sender: Address | None = None
+    ) -> tuple[Address, Any]: ...
+    async def receive_from(
+        self, kind: Any = object, *, sender: Address | None = None
+    ) -> tuple[Address, Any]:
+        """`receive`, giving (sender, message)."""
+        runtime = self._runtime
+        runtime.enter(self._seat)
+        if isinstance(origin := get_origin(kind), type) and origin.__name__ != "UnionType":
+            kind = origin  # list[int] is checked as list
+        for named in get_args(kind) or (kind,):
+            if isinstance(named, type):
+                runtime.known.setdefault(named.__qualname__.rpartition("<locals>.")[2], named)
+        envelope = await self._seat.receive(kind, sender, runtime.known)
+        return envelope.sender, float(envelope.value) if kind is float else envelope.value
+
+
+class Functionality(Actor):
+    """A trusted actor. What it is sent stays out of the transcript, and its coins are private."""
+
+    @cached_property
+    def coins(self) -> Coins:
+        return self.private_coins
+
+
+def functionality(script: Script) -> Script:
+    """Mark a script in `roles=` as that of a `Functionality`, and not of a plain server."""
+    script.__dict__["is_functionality"] = True
+    return script
+
+
+class _Asker(Actor):
+    @overload
+    async def ask(
+        self,
+        who: Who,
+        question: Question[...],
+        mechanism: Mechanism,
+        *,
+        timeout: float | None = None,
+        via: Who,
+    ) -> Any: ...
+    @overload
+    async def ask(  # pyright: ignore[reportOverlappingOverload]
+        self,
+        who: Holder,
+        question: Question[...],
+        mechanism: NoisyCount,
+        *,
+        timeout: float | None = None,
+    ) -> Any: ...
+    @overload
+    async def ask(
+        self,
+        who: Holder,
+        question: Question[...],
+        mechanism: DeclaredMechanism[T],
+        *,
+        timeout: float | None = None,
+    ) -> T: ...
+    @overload
+    async def ask(
+        self,
+        who: int | Iterable[int],
+        question: Question[...],
+        mechanism: Randomizer[E],
+        *,
+        timeout: float | None = None,
+    ) -> Answers[E]: ...
+    @overload
+    async def ask(
+        self,
+        who: Who,
+        question: Question[...],
+        mechanism: Mechanism,
+        *,
+        timeout: float | None = None,
+    ) -> Any: ...
+    async def ask(
+        self,
+        who: Who,
+        question: Question[...],
+        mechanism: Mechanism,
+        *,
+        timeout: float | None = None,
+        via: Who | None = None,
+    ) -> Any:
+        """Have others release their answers to a question, in one round.
+
+        Users give `Answers`; a curator or party gives what the mechanism releases. It returns
+        what has arrived after `timeout` virtual seconds or, under dropouts, after the network's
+        longest round trip. With `via`, the answers go to that functionality, and its reply is
+        returned. Once sent, a question is charged even if its answer is lost or the call is
+        cancelled.
+        """
+        return (await self._asking.ask(self._seat, ((who, question, mechanism),), timeout, via))[0]
+
+    async def ask_all(
+        self,
+        asks: Iterable[tuple[Who, Question[...], Mechanism]],
+        *,
+        timeout: float | None = None,
+    ) -> list[Any]:
+        """Put several (who, question, mechanism) in one round. If one is refused, all are."""
+        return await self._asking.ask(self._seat, asks, timeout, None)
+
+
+class Analyst(_Asker):
+    """Leads a local or central protocol. It holds no data."""
+
+    @property
+    def curator(self) -> Holder:
+        header = self._runtime.header
+        if "curator" not in header.sizes:
+            raise ModelError(f'The {header.model} model has no curator. Declare model="central".')
+        return Holder("curator", header.sizes["curator"])
+
+    def among(self, users: Iterable[int]) -> Self:
+        """This analyst with fewer `users`, for running another protocol on just those."""
+        coins, narrowed = self.coins, copy.copy(self)
+        narrowed.users = Users(users, coins)
+        return narrowed
+
+
+class User(Actor):
+    """One person with a script of their own."""
+
+    @property
+    def row(self) -> int:
+        assert isinstance(self.address, int)
+        return self.address
+
+    @property
+    def analyst(self) -> str:
+        return self.leader
+
+    @property
+    def next(self) -> Address:
+        """The user in the next row; after the last, the analyst."""
+        return self.row + 1 if self.row + 1 < self._runtime.header.users else self.leader
+
+    @property
+    def previous(self) -> Address:
+        return self.row - 1 if self.row else self.leader
+
+    @property
+    def input(self) -> Any:
+        """The raw datum. Only in unguarded protocols."""
+        self._runtime.open_up(self._seat, "its input")
+        return self._private().holdings[None].data.one(self.row)
+
+    def release(self, question: Question[...], mechanism: Randomizer[E]) -> Answers[E]:
+        """Answer a question about one's own datum. It is charged and recorded."""
+        return self._runtime.release(self._seat, question, mechanism)
+
+    async def answer(self, request: Request, *, report: Any = HONEST) -> None:
+        """Reply to the analyst's `ask`: as the device would, or with a made-up `report`."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._asking.answer(self._seat, request, report)
+        await trio.lowlevel.cancel_shielded_checkpoint()
+
+
+class Curator(Actor):
+    """Holds a whole table."""
+
+    @property
+    def size(self) -> int:
+        return Holder(str(self.address), self._runtime.header.sizes[str(self.address)]).size
+
+    @property
+    def input(self) -> Any:
+        """The raw rows: a read-only array, or a mapping of them. Only in unguarded protocols."""
+        self._runtime.open_up(self._seat, "its input")
+        return self._private().holdings[str(self.address)].expanded().data.arrays(slice(None))
+
+    @overload
+    def release(self, question: Question[...], mechanism: NoisyCount) -> Any: ...  # pyright: ignore[reportOverlappingOverload]
+    @overload
+    def release(self, question: Question[...], mechanism: DeclaredMechanism[T]) -> T: ...
+    @overload
+    def release(self, question: Question[...], mechanism: Randomizer[E]) -> Answers[E]: ...
+    def release(self, question: Question[...], mechanism: Mechanism) -> Any:
+        """Answer a question about one's own rows. It is charged and recorded.
+
+        A randomizer gives `Answers`, one for each row; other mechanisms work on the total.
+        """
+        return self._runtime.release(self._seat, question, mechanism)
+
+
+class Party(Curator, _Asker):
+    """One of two holders of data. The first, alice, leads; her peer is bob."""
+
+    @property
+    def is_first(self) -> bool:
+        return self.address == self.leader
+
+    @property
+    def peer(self) -> Holder:
+        sizes = self._runtime.header.sizes
+        name = next(name for name in sizes if name != self.address)
+        return Holder(name, sizes[name])

@@ -1,0 +1,77 @@
+"""What lies behind the scripts: devices and a pen in a run, and a transcript in a replay."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import trio
+
+from ..mechanisms import Rows, Sensitivity
+from ..transcripts.records import Address, Collected, Deed, Definition, Group, Query, Release, Reply
+from ._questions import Question
+from ._seats import Seat, Usage
+
+
+@attrs.define(eq=False)
+class Disclosure:
+    """One question on its way through the door: to users, or to the table of a `holder`."""
+
+    holder: str | None
+    rows: Rows
+    question: Question[...]
+    instance: Usage
+    sensitivity: Sensitivity | None
+    query: Query
+    exact: Any = None
+    """The true answers. They never leave the devices."""
+
+
+class DeviceError(Exception):
+    """Carries an error from a device, which ends the run without passing through the script."""
+
+    def __init__(self, error: Exception, where: Address | Rows) -> None:
+        self.error, self.where = error, where
+
+
+class World(ABC):
+    has_device_tasks = False
+
+    async def start(self, nursery: trio.Nursery) -> None:  # noqa: B027
+        """Start the tasks of actors that have no script."""
+
+    def stop(self) -> None:  # noqa: B027
+        """Let those tasks end."""
+
+    @abstractmethod
+    def consult(self, seat: Seat, disclosure: Disclosure, ahead: int = 0) -> None:
+        """Fill in the true answers and their width. `ahead` counts earlier asks of this round."""
+
+    async def consult_tasks(self, disclosure: Disclosure) -> None:
+        """`consult`, by way of the devices' own tasks."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def randomize(self, disclosure: Disclosure, author: Address, number: int) -> Any:
+        """What the mechanism makes of the true answers, for this question of the author's."""
+
+    @abstractmethod
+    def define(self, record: Definition | Group) -> None: ...
+
+    @abstractmethod
+    def write(self, seat: Seat, deed: Deed, weight: int = 0) -> None: ...
+
+    @abstractmethod
+    def disclose(
+        self, seat: Seat, deed: Collected | Release | Reply, produce: Callable[[], Any]
+    ) -> Any:
+        """Write a deed whose `values` come from the devices, and return those values."""
+
+    @abstractmethod
+    def end_step(self) -> None:
+        """All actors are blocked."""
+
+    def next_time(self) -> float:
+        """When an actor that is not running here acts next."""
+        return math.inf

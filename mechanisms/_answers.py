@@ -1,0 +1,100 @@
+"""The reports that a group gave to one question."""
+
+from collections.abc import Iterable
+from typing import Any, Generic, Literal, TypeVar, cast, overload
+
+import attrs
+import numpy as np
+
+from ._base import Randomizer, estimate_reports
+from ._checks import Array, ParameterError
+from ._estimates import Estimate
+from ._rows import Rows
+from ._table import TableRandomizer
+
+E = TypeVar("E", covariant=True)
+
+
+@attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
+class Answers(Generic[E]):
+    """Randomized reports, with the mechanism that made them. Pool them with `+`.
+
+    Attributes:
+        mechanism: The randomizer.
+        reports: The reports in the randomizer's compact form, a row for each person.
+        users: Who gave each report, or `None` if that is hidden.
+    """
+
+    mechanism: Randomizer[E]
+    reports: Array
+    users: Rows | None = None
+
+    @property
+    def values(self) -> Array:
+        """The reports as the randomizer shows them: booleans, categories or numbers."""
+        return self.mechanism.show(self.reports)
+
+    @overload
+    def estimate(self) -> E: ...
+    @overload
+    def estimate(self, *, categories: Iterable[Any] | Literal[True]) -> dict[Any, Estimate]: ...
+    def estimate(self, *, categories: Iterable[Any] | Literal[True] | None = None) -> Any:
+        """An unbiased estimate with a 95% interval; a list of them for a vector question.
+
+        It is the mean of numeric or yes/no answers, and otherwise maps each category to its
+        share. `categories` asks for the shares of the given answers, or of all with `True`.
+        """
+        whole = estimate_reports(self.mechanism, self.reports)
+        if categories is None:
+            return whole
+        if isinstance(whole, list):
+            raise ParameterError("Estimate the categories of a vector's entries one at a time.")
+        inner: Any = getattr(self.mechanism, "mechanism", self.mechanism)
+        if isinstance(inner, TableRandomizer):
+            shares = inner.shares_from(self.reports)
+        elif isinstance(whole, Estimate):
+            shares = {False: Estimate(1 - whole.value, 1 - whole.high, 1 - whole.low), True: whole}
+        else:
+            shares = cast(dict[Any, Estimate], whole)
+        try:
+            return shares if categories is True else {name: shares[name] for name in categories}
+        except KeyError as unknown:
+            raise ParameterError(f"{unknown} is no answer that {self.mechanism} takes.") from None
+
+    def __len__(self) -> int:
+        return len(self.reports)
+
+    def __getitem__(self, index: slice | Array) -> "Answers[E]":
+        """Some people's answers, by a slice, a mask or positions."""
+        if isinstance(index, int):
+            raise TypeError("Read one report with answers.values[i], or loop over answers.values.")
+        users = None if self.users is None else self.users[index]
+        return Answers(self.mechanism, self.reports[index], users)
+
+    def __add__(self, other: "Answers[Any]") -> "Answers[E]":
+        if self.mechanism == other.mechanism and not (self and other):
+            return self or other
+        if self.mechanism != other.mechanism or self.reports.shape[1:] != other.reports.shape[1:]:
+            raise ParameterError(
+                "Answers pool only if they have one mechanism and one shape, "
+                f"but these have {self.mechanism} and {other.mechanism}."
+            )
+        users = None
+        if self.users is not None and other.users is not None:
+            users = Rows(np.append(np.asarray(self.users, int), np.asarray(other.users, int)))
+        return Answers(self.mechanism, np.concatenate([self.reports, other.reports]), users)
+
+    def __radd__(self, zero: Literal[0]) -> "Answers[E]":
+        return self if zero == 0 else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Answers:
+            return NotImplemented
+        theirs = cast(Answers[Any], other)
+        alike = self.mechanism == theirs.mechanism and self.users == theirs.users
+        return alike and np.array_equal(self.reports, theirs.reports)
+
+    __hash__ = None  # pyright: ignore[reportAssignmentType]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} answers by {self.mechanism}>"

@@ -1,0 +1,161 @@
+"""A stream of coins from AES in counter mode.
+
+numpy's Generator may change between releases; a stored transcript must replay for ever. So
+every draw here is defined by the stream's bytes and by integer arithmetic alone.
+"""
+
+import builtins
+import math
+import os
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from hashlib import sha256
+from typing import TypeVar, overload
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+
+from . import _noise
+from ._checks import Array, ParameterError, whole
+from ._row_coins import WORD, RowCoins
+from ._rows import Numbers
+
+T = TypeVar("T")
+Size = int | tuple[int, ...]
+KEY_BYTES = 16
+
+
+class Coins:
+    """Random draws. With no seed the key comes from the operating system."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        if seed is None:
+            key = os.urandom(KEY_BYTES)
+        else:
+            key = sha256(b"seed %x" % whole("seed", seed, least=0)).digest()[:KEY_BYTES]
+        self._use(key)
+
+    @classmethod
+    def from_key(cls, key: builtins.bytes) -> "Coins":
+        """The coins that everybody who knows these 16 bytes can draw."""
+        coins = cls.__new__(cls)
+        coins._use(key)
+        return coins
+
+    def _use(self, key: builtins.bytes) -> None:
+        self._cipher, self._name = algorithms.AES128(key), bytes(16)
+        self._encrypt = Cipher(self._cipher, modes.ECB()).encryptor().update
+
+    @cached_property
+    def _stream(self) -> CipherContext:
+        return Cipher(self._cipher, modes.CTR(self._name)).encryptor()
+
+    def fork(self, label: str | builtins.bytes) -> "Coins":
+        """Independent coins, which depend on the label and not on what has been drawn here."""
+        child = Coins.__new__(Coins)
+        child._cipher, child._encrypt = self._cipher, self._encrypt
+        name = label.encode() if isinstance(label, str) else label
+        child._name = sha256(self._name + b"fork" + name).digest()[:16]
+        return child
+
+    def for_rows(self, rows: Numbers, label: builtins.bytes | None = None) -> RowCoins:
+        """Separate coins for each row: those that `label` names, or else fresh ones."""
+        tweak = self.bytes(16) if label is None else sha256(self._name + b"rows" + label).digest()
+        return RowCoins(self._encrypt, int.from_bytes(tweak[:16], "little"), rows)
+
+    def bytes(self, count: int) -> builtins.bytes:
+        return self._stream.update(bytes(count))
+
+    def words(self, size: Size) -> Array:
+        """Uniform uint64, read-only."""
+        return np.ndarray(size, WORD, self.bytes(8 * _count(size)))
+
+    def bits(self, size: Size) -> Array:
+        """Fair booleans."""
+        count = _count(size)
+        packed = np.frombuffer(self.bytes((count + 7) // 8), np.uint8)
+        return np.unpackbits(packed, count=count).view(bool).reshape(size)
+
+    @overload
+    def below(self, bound: int) -> int: ...
+    @overload
+    def below(self, bound: int, size: Size) -> Array: ...
+    def below(self, bound: int, size: Size | None = None) -> int | Array:
+        """Exactly uniform on 0..bound-1. A single draw may be of any length."""
+        bound = whole("bound", bound, most=None if size is None else 2**63)
+        bits = (bound - 1).bit_length()
+        if size is None:
+            while True:
+                drawn = int.from_bytes(self.bytes((bits + 7) // 8), "little") & (1 << bits) - 1
+                if drawn < bound:
+                    return drawn
+        draws = (self.words(_count(size)) & np.uint64((1 << bits) - 1)).view(np.int64)
+        again = np.flatnonzero(draws > bound - 1)
+        if again.size:
+            draws[again] = self.below(bound, again.size)
+        return draws.reshape(size)
+
+    @overload
+    def bernoulli(self, chance: float | Fraction) -> bool: ...
+    @overload
+    def bernoulli(self, chance: float | Fraction | Array, size: Size) -> Array: ...
+    def bernoulli(self, chance: float | Fraction | Array, size: Size | None = None) -> bool | Array:
+        """True with the given chance: exactly for one draw, to within 2⁻⁵³ for many."""
+        if not np.all((chance >= 0) & (chance <= 1)):
+            raise ParameterError(f"A chance must lie between 0 and 1, not {chance!r}.")
+        if size is not None:
+            return self.uniform(size) < np.asarray(chance, float)
+        exact = chance if isinstance(chance, Fraction) else Fraction(float(chance))
+        return self.below(exact.denominator) < exact.numerator
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[self.below(len(options))]
+
+    def permutation(self, count: int) -> Array:
+        """0..count-1 in an exactly uniform order."""
+        # Sorting words that carry their own index is several times faster than argsort.
+        index = np.uint64((1 << count.bit_length()) - 1)
+        keys = self.words(count) & ~index | np.arange(count, dtype=np.uint64)
+        keys.sort()
+        order, ranks = (keys & index).view(np.int64), keys | index
+        for rank in np.unique(ranks[1:][ranks[1:] == ranks[:-1]]):
+            tied = order[ranks.searchsorted(rank) : ranks.searchsorted(rank, "right")]
+            tied[:] = tied[self.permutation(len(tied))]
+        return order
+
+    def uniform(self, size: Size) -> Array:
+        """Floats in [0, 1). For public choices and sample data, never for noise."""
+        return (self.words(size) >> 11) * 2.0**-53
+
+    def normal(self, size: Size) -> Array:
+        """Standard normal floats. For public choices and sample data, never for noise."""
+        radius = np.sqrt(-2 * np.log1p(-self.uniform(size)))
+        return radius * np.cos(2 * np.pi * self.uniform(size))
+
+    @overload
+    def discrete_laplace(self, scale: float | Fraction) -> int: ...
+    @overload
+    def discrete_laplace(self, scale: float | Fraction, size: Size) -> Array: ...
+    def discrete_laplace(self, scale: float | Fraction, size: Size | None = None) -> int | Array:
+        """Integers with P(z) exactly proportional to exp(-|z| / scale)."""
+        return _shaped(_noise.discrete_laplace(scale, self.for_rows(range(_count(size)))), size)
+
+    @overload
+    def discrete_gaussian(self, variance: float | Fraction) -> int: ...
+    @overload
+    def discrete_gaussian(self, variance: float | Fraction, size: Size) -> Array: ...
+    def discrete_gaussian(
+        self, variance: float | Fraction, size: Size | None = None
+    ) -> int | Array:
+        """Integers with P(z) exactly proportional to exp(-z² / (2 variance))."""
+        coins = self.for_rows(range(_count(size)))
+        return _shaped(_noise.discrete_gaussian(variance, coins), size)
+
+
+def _count(size: Size | None) -> int:
+    return 1 if size is None else math.prod(size) if isinstance(size, tuple) else int(size)
+
+
+def _shaped(draws: Array, size: Size | None) -> int | Array:
+    return int(draws[0]) if size is None else draws.reshape(size)

@@ -1,0 +1,181 @@
+"""Who has spent what. It reads public facts only, so a refusal leaks nothing.
+
+A charge costs time in proportion to those charged, and nothing for "everyone".
+"""
+
+import math
+from collections.abc import Callable, Generator, Hashable
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ._budgets import Budget, Cost, epsilon_of_rho
+from ._checks import Array
+from ._rows import Rows
+
+_SLACK = 1 + 1e-9  # three questions at ε/3 must fit ε
+_ROUNDING = 1e-15  # odds of math.exp(ε) carry this much error, however small ε is
+_FEW = 1024
+
+Undo = list[Callable[[], None]]
+
+
+class Refusal(Exception):
+    """One person cannot afford a charge. The message continues a sentence about them."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(reason)
+        self.row = row
+
+
+class _Tally:
+    """A number for each person: a part common to all, and then a dict or an array."""
+
+    __slots__ = ("_array", "_common", "_few", "_size")
+
+    def __init__(self, size: int) -> None:
+        self._size, self._common = size, 0.0
+        self._few: dict[int, float] = {}
+        self._array: Array | None = None
+
+    def _spelled_out(self) -> Array:
+        if self._array is None:
+            self._array = np.zeros(self._size)
+            self._array[list(self._few)] = list(self._few.values())
+            self._few.clear()
+        return self._array
+
+    def held(self, rows: Rows) -> Any:
+        """An array in the order of `rows`, or one float that holds for them all."""
+        array = self._array
+        if array is None and not self._few:
+            return self._common
+        if len(rows.numbers) == 1:
+            row = int(rows.numbers[0])
+            return self._common + (self._few.get(row, 0.0) if array is None else array.item(row))
+        return self._common + self._spelled_out()[rows.selector]
+
+    def add(self, rows: Rows, amount: float, undo: Undo | None) -> None:
+        count = len(rows.numbers)
+        if count == self._size:
+            if undo is not None:
+                undo.append(partial(setattr, self, "_common", self._common))
+            self._common += amount
+        elif undo is None and count == 1 and self._array is None and len(self._few) < _FEW:
+            row = int(rows.numbers[0])
+            self._few[row] = self._few.get(row, 0.0) + amount
+        else:
+            array, where = self._spelled_out(), rows.numbers[0] if count == 1 else rows.selector
+            if undo is not None:
+                undo.append(partial(array.__setitem__, where, array[where].copy()))
+            array[where] += amount
+
+
+class Ledger:
+    """The accounts of `size` people under one budget; with `None`, nothing is refused."""
+
+    def __init__(self, size: int, budget: Budget | None) -> None:
+        self._size, self._budget = size, budget
+        self._limit = budget.epsilon * _SLACK + _ROUNDING if budget else math.inf
+        self._delta = budget.delta if budget else 0.0
+        self._books = budget.composition if budget and budget.delta else "pure"
+        self._epsilon = _Tally(size)
+        self._second = _Tally(size)  # δ or ρ, as the books say
+        self._served: dict[Hashable, _Tally] = {}
+        self._undo: Undo | None = None
+
+    def charge(self, rows: Rows, cost: Cost, answers: int = 1, instance: Hashable = None) -> None:
+        """Charge distinct `rows` for so many answers each, or raise `Refusal` and charge nobody."""
+        if not cost.once:
+            return self._spend(rows, cost, answers)
+        served = self._served.get(instance) or self._served.setdefault(instance, _Tally(self._size))
+        before = served.held(rows)
+        if cost.serves is not None and _any(over := before + answers > cost.serves):
+            raise Refusal(
+                rows[int(np.argmax(over))],
+                f"would give more than the {cost.serves:,} answers that this mechanism serves. "
+                "Declare more questions in Repeated(), with more noise for each.",
+            )
+        fresh: bool | Array = before == 0
+        if _any(fresh):
+            self._spend(rows if isinstance(fresh, bool) else rows[fresh], cost, 1)
+        served.add(rows, answers, self._undo)
+
+    def _spend(self, rows: Rows, cost: Cost, answers: int) -> None:
+        books, epsilon, second = self._books, cost.epsilon * answers, 0.0
+        if books == "auto":
+            books = "sum" if cost.approximate else "zcdp"
+        if books == "zcdp":
+            second = cost.rho * answers
+        elif books == "sum" and cost.approximate:
+            delta = cost.approximate[1] * answers
+            if not _any(self._second.held(rows) + delta > self._delta * _SLACK):
+                epsilon, second = cost.approximate[0] * answers, delta
+        total = self._epsilon.held(rows) + epsilon
+        over = total > self._limit if epsilon < math.inf else True
+        if books == "zcdp" and self._budget:
+            over = over & (self._second.held(rows) + second > self._budget.rho * _SLACK)
+        if over is not False and _any(over):
+            row = rows[int(np.argmax(over))]
+            raise Refusal(row, self._explain(Rows([row]), books, epsilon, second))
+        self._books = books
+        self._epsilon.add(rows, epsilon, self._undo)
+        if second:
+            self._second.add(rows, second, self._undo)
+
+    def _explain(self, row: Rows, books: str, epsilon: float, second: float) -> str:
+        less = "Lower the cost of each question, ask each person fewer, or raise the budget."
+        if books == "zcdp" and self._budget and second < math.inf:
+            return (
+                f"has spent ρ = {self._second.held(row):.6g}, and ρ = {second:.6g} more would pass "
+                f"the budget of {self._budget} (ρ = {self._budget.rho:.6g}). {less}"
+            )
+        if epsilon < math.inf:
+            return (
+                f"has spent ε = {self._epsilon.held(row):.9g}, and ε = {epsilon:.9g} more would "
+                f"pass the budget of {self._budget}. {less}"
+            )
+        if books == "pure":
+            return (
+                "cannot pay for a mechanism that has no pure ε. Give the protocol a `delta` "
+                "parameter above 0, or run it with budget=Budget(epsilon, delta)."
+            )
+        return (
+            f"cannot pay for this mechanism from {self._budget} under composition={books!r}. "
+            "Gaussian noise needs Budget(..., composition='zcdp'); mechanisms that spend δ need "
+            "'sum', and their δ must add up to no more than the budget's."
+        )
+
+    @contextmanager
+    def all_or_nothing(self) -> Generator[None]:
+        """Take back the block's charges if it raises."""
+        undo: Undo = []
+        self._undo, books = undo, self._books
+        try:
+            yield
+        except BaseException:
+            for step in reversed(undo):
+                step()
+            self._books = books
+            raise
+        finally:
+            self._undo = None
+
+    def most_spent(self) -> tuple[float, float]:
+        """The (ε, δ) of whoever lost most; δ is 0 where the pure costs fit the budget."""
+        everyone = Rows(range(self._size))
+        epsilon, second = self._epsilon.held(everyone), self._second.held(everyone)
+        if self._books != "zcdp":
+            return float(np.max(epsilon)), float(np.max(second))
+        epsilon, second = np.broadcast_arrays(epsilon, second)
+        fits = epsilon <= self._limit
+        pure = float(epsilon[fits].max(initial=0.0))
+        if fits.all():
+            return pure, 0.0
+        return max(pure, epsilon_of_rho(float(second[~fits].max()), self._delta)), self._delta
+
+
+def _any(flags: Any) -> bool:
+    return flags if type(flags) is bool else bool(flags.any())

@@ -1,0 +1,135 @@
+"""What happened in a run, as values for people to read."""
+
+from typing import Any
+
+import attrs
+
+from ..mechanisms import Answers, Array, Cost, Rows
+from ._wording import brief, name_of
+from .records import Address
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Inquiry:
+    """A question as it was put, with its mechanism.
+
+    Attributes:
+        instance: Which of its author's stateful mechanisms this is, counted from 0.
+        width: The length of a vector answer; 0 for a scalar.
+        sensitivity: The declared (L1, L2) sensitivity of a question about a whole table.
+        is_claim: The cost is the word of the mechanism's author.
+    """
+
+    name: str
+    parameters: dict[str, Any]
+    mechanism: Any
+    cost: Cost
+    is_claim: bool
+    instance: int | None
+    width: int
+    vectorized: bool
+    sensitivity: tuple[float, float] | None
+
+    @property
+    def question(self) -> str:
+        given = ", ".join(f"{name}={brief(value)}" for name, value in self.parameters.items())
+        return f"{self.name}({given})" if given else self.name
+
+    def __str__(self) -> str:
+        instance = "" if self.instance is None else f" #{self.instance}"
+        return f"{self.question} through {brief(self.mechanism, 120)}{instance}"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Event:
+    """`index` counts events from 0, and `time` is in virtual seconds."""
+
+    index: int
+    round: int
+    time: float
+    author: Address
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Asked(Event):
+    to: Rows | str
+    inquiry: Inquiry
+    via: str | None
+
+    def __str__(self) -> str:
+        via = f", via {self.via}" if self.via else ""
+        return f"{name_of(self.author)} asks {name_of(self.to)}: {self.inquiry}{via}"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Answered(Event):
+    """The answers that reached the asker, who is the `author`.
+
+    Attributes:
+        value: `Answers`, or a curator's release; `None` if a functionality got the answers.
+        arrivals: When each answer arrived, if the network has latency.
+    """
+
+    ask: Asked
+    count: int
+    value: Any
+    arrivals: Array | None
+
+    def __str__(self) -> str:
+        ask = self.ask
+        if ask.via:
+            return f"{self.count:,} private answers reach {ask.via}"
+        if isinstance(ask.to, str):
+            return f"{ask.to} answers {brief(self.value)}"
+        answers: Answers[Any] = self.value
+        assert answers.users is not None
+        if self.count < len(ask.to):
+            return f"{self.count:,} of {len(ask.to):,} users answer: {brief(answers)}"
+        verb = "answers" if self.count == 1 else "answer"
+        return f"{name_of(answers.users)} {verb}: {brief(answers)}"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Replied(Event):
+    """A scripted user sent an answer. If it came in time, it is also in the ask's `Answered`."""
+
+    ask: Asked
+    value: Answers[Any] | None
+    arrival: float | None
+
+    def __str__(self) -> str:
+        said = "in private" if self.value is None else brief(self.value)
+        return f"{name_of(self.author)} replies {said}" + (
+            " (lost)" if self.arrival is None else ""
+        )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Released(Event):
+    inquiry: Inquiry
+    value: Any
+
+    def __str__(self) -> str:
+        return f"{name_of(self.author)} releases {self.inquiry}: {brief(self.value)}"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Sent(Event):
+    """`arrival` is a time, an array of them for a group, or `None` if the message was lost."""
+
+    to: Rows | str
+    value: Any
+    size: int
+    private: bool
+    arrival: float | Array | None
+
+    def __str__(self) -> str:
+        said = f"{self.size:,} bytes in private" if self.private else brief(self.value)
+        lost = " (lost)" if self.arrival is None else ""
+        return f"{name_of(self.author)} sends {name_of(self.to)}: {said}{lost}"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Unguarded(Event):
+    def __str__(self) -> str:
+        return f"{name_of(self.author)} opens its input or private coins"

@@ -1,0 +1,142 @@
+"""Turns stored records into events, and refuses records that do not fit together."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..mechanisms import Answers, Cost, Rows
+from . import records
+from ._errors import TranscriptError
+from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
+from ._values import Known, unpack, unpack_named
+from .records import TICK, Audience, Deed, Definition, Group, Header, Query
+
+
+class Glossary:
+    """The mechanisms and groups that a transcript has defined so far."""
+
+    def __init__(self, header: Header, known: Known | None = None) -> None:
+        self.header, self.known = header, known
+        self.definitions: dict[int, Definition] = {}
+        self.groups: dict[int, Group] = {}
+        self._mechanisms: dict[int, tuple[Any, Cost]] = {}
+        self._latest: tuple[int, Rows] | None = None
+
+    def learn(self, record: Definition | Group) -> None:
+        if record.key != records.key_of(record):
+            _refuse("a mechanism or group is not the one that its key names")
+        if isinstance(record, Group):
+            self.groups[record.key] = record
+        else:
+            self.definitions[record.key] = record
+
+    def audience(self, to: Audience) -> Rows | str:
+        if isinstance(to, str):
+            return to if to in self.header.roles else _refuse(f"there is no actor {to!r}")
+        if isinstance(to, int):
+            rows, ends = Rows(range(to, to + 1)), (to,)
+        elif len(to) == 3 and to[2] and range(*to):
+            rows, ends = Rows(range(*to)), (to[0], range(*to)[-1])
+        elif len(to) == 1 and to[0] in self.groups:
+            if self._latest is not None and self._latest[0] == to[0]:
+                return self._latest[1]
+            rows = records.rows_of(self.groups[to[0]])
+            ends = (np.min(rows), np.max(rows)) if rows else (-1,)
+            self._latest = to[0], rows
+        else:
+            _refuse("a group of users is not defined")
+        if min(ends) < 0 or max(ends) >= self.header.users:
+            _refuse("it names a user who does not take part")
+        return rows
+
+    def mechanism(self, key: int) -> tuple[Any, Cost]:
+        if key not in self._mechanisms:
+            definition = self.definitions.get(key) or _refuse("a mechanism is not defined")
+            cost = unpack(definition.cost)
+            if not isinstance(cost, Cost):
+                _refuse("a mechanism has no cost")
+            self._mechanisms[key] = unpack(definition.mechanism, self.known), cost
+        return self._mechanisms[key]
+
+    def inquiry(self, query: Query) -> Inquiry:
+        mechanism, cost = self.mechanism(query.mechanism)
+        return Inquiry(
+            name=query.name,
+            parameters=unpack_named(query.parameters, self.known),
+            mechanism=mechanism,
+            cost=cost,
+            is_claim=self.definitions[query.mechanism].is_claim,
+            instance=query.instance,
+            width=query.width,
+            vectorized=query.vectorized,
+            sensitivity=query.sensitivity,
+        )
+
+
+class Narrator:
+    """Reads a transcript's deeds in order."""
+
+    def __init__(self, glossary: Glossary) -> None:
+        self._glossary = glossary
+        self._asks: dict[int, Asked] = {}
+        header = glossary.header
+        self._replies_may_follow = "user" in header.scripted or bool(header.replaced)
+
+    def event(self, index: int, deed: Deed) -> Event:
+        glossary = self._glossary
+        author = glossary.audience(deed.author)
+        when: Any = {"index": index, "round": deed.round, "time": deed.time, "author": deed.author}
+        match deed:
+            case records.Ask():
+                to, inquiry = glossary.audience(deed.to), glossary.inquiry(deed.query)
+                self._asks[deed.number] = Asked(**when, to=to, inquiry=inquiry, via=deed.via)
+                return self._asks[deed.number]
+            case records.Collected():
+                return self._answered(deed, when)
+            case records.Reply():
+                ask = self._ask(deed.number)
+                value = None if ask.via else self._value(deed.values, ask.inquiry, author)
+                return Replied(**when, ask=ask, value=value, arrival=deed.arrival)
+            case records.Release():
+                inquiry = glossary.inquiry(deed.query)
+                value = self._value(deed.values, inquiry, author)
+                return Released(**when, inquiry=inquiry, value=value)
+            case records.Message():
+                return Sent(
+                    **when,
+                    to=glossary.audience(deed.to),
+                    value=unpack(deed.payload, glossary.known),
+                    size=deed.size,
+                    private=deed.private,
+                    arrival=unpack(deed.arrival),
+                )
+            case records.Opened():
+                return Unguarded(**when)
+
+    def _ask(self, number: int) -> Asked:
+        return self._asks.get(number) or _refuse("it holds answers to no question")
+
+    def _answered(self, deed: records.Collected, when: Any) -> Answered:
+        ask = self._ask(deed.number)
+        if not self._replies_may_follow:
+            del self._asks[deed.number]
+        who, arrived, delays = ask.to, unpack(deed.arrived), unpack(deed.delays)
+        if arrived is not None:
+            if isinstance(who, str) or np.shape(arrived) != (len(who),) or arrived.dtype != bool:
+                _refuse("its list of who answered does not fit those asked")
+            who = who[np.flatnonzero(arrived)]
+        value = None if ask.via else self._value(deed.values, ask.inquiry, who)
+        arrivals = None if delays is None else ask.time + np.asarray(delays) * TICK
+        return Answered(**when, ask=ask, count=deed.count, value=value, arrivals=arrivals)
+
+    def _value(self, packed: Any, inquiry: Inquiry, who: Rows | str) -> Any:
+        value = unpack(packed, self._glossary.known)
+        if isinstance(who, str):
+            return value
+        if not getattr(value, "ndim", 0) or len(value) != len(who):
+            _refuse("its reports do not fit those who gave them")
+        return Answers(inquiry.mechanism, value, who)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise TranscriptError(f"The transcript is malformed: {reason}.")

@@ -1,0 +1,187 @@
+"""A transcript, opened for reading. Opening or reading one never runs code that it names."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..mechanisms import Budget, ParameterError
+from . import _frames
+from ._errors import TranscriptError
+from ._events import Event
+from ._reading import Glossary, Narrator
+from ._storage import Store, replacing
+from ._summary import Summary, summarize
+from ._values import unpack, unpack_named
+from ._views import seen_by
+from ._wording import printable
+from .records import Address, Deed, Definition, End, Group, Header, Model, Record
+
+T = TypeVar("T")
+_HEADER = msgspec.msgpack.Decoder(Header)
+_RECORDS = msgspec.msgpack.Decoder(list[Record])
+_END = msgspec.msgpack.Decoder(End)
+_BLOCK = 1 << 22
+
+
+class Transcript:
+    """All that was said in one run. Get one from `run.transcript` or `Transcript.open`."""
+
+    def __init__(self, store: Store, header: Header | None, end: End | None, link: bytes) -> None:
+        self._store, self._header, self.end = store, header, end
+        self.digest = link.hex()
+        """A hash of what was said. It is the same on both engines, and on any day."""
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Transcript":
+        """Check every frame of a file. One that is cut opens up to its last whole frame."""
+        store, header, end, link = Store.of_file(Path(path)), None, None, _frames.FIRST_LINK
+        for kind, payload, link in _frames.read_frames(store):  # noqa: B007
+            if kind == _frames.HEADER:
+                header = _decode(_HEADER, payload)
+            elif kind == _frames.END:
+                end = _decode(_END, payload)
+        return cls(store, header, end, link)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file. An existing one is replaced in one step, or not at all."""
+        with replacing(path) as draft, draft.open("xb") as file:
+            for start in range(0, self._store.size, _BLOCK):
+                file.write(self._store.read(start, _BLOCK))
+
+    def __repr__(self) -> str:
+        name = self._header.protocol if self._header else "nothing"
+        return f"<{'cut ' if self.cut else ''}transcript of {name}, {self.digest[:12]}>"
+
+    @property
+    def size(self) -> int:
+        """The length of its file in bytes."""
+        return self._store.size
+
+    @property
+    def cut(self) -> bool:
+        """True if it has no closing frame: the run failed, or the file lost its end."""
+        return self.end is None
+
+    @property
+    def header(self) -> Header:
+        if self._header is None:
+            raise TranscriptError("The transcript is cut before its first frame, so it is empty.")
+        return self._header
+
+    @property
+    def protocol(self) -> str:
+        return self.header.protocol
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return unpack_named(self.header.parameters)
+
+    @property
+    def domain(self) -> Any:
+        return unpack(self.header.domain)
+
+    @property
+    def budget(self) -> Budget | None:
+        return unpack(self.header.budget)
+
+    @property
+    def users(self) -> int | None:
+        """How many people's data took part; `None` if a curator's size is private."""
+        sizes = [size for size in self.header.sizes.values() if size is not None]
+        return None if len(sizes) < len(self.header.sizes) else self.header.users + sum(sizes)
+
+    @property
+    def result(self) -> Any:
+        """The recorded result; `None` if cut. A script's own class comes back as `Foreign`."""
+        return None if self.end is None else unpack(self.end.result)
+
+    @property
+    def epsilon(self) -> float | None:
+        """The most that anyone spent; `None` if the run is cut or unguarded."""
+        return None if self.end is None else self.end.epsilon
+
+    @property
+    def delta(self) -> float | None:
+        return None if self.end is None else self.end.delta
+
+    @cached_property
+    def summary(self) -> Summary:
+        glossary = Glossary(self.header)
+        return summarize(glossary, self.deeds(glossary))
+
+    @property
+    def rounds(self) -> int:
+        return self.summary.rounds
+
+    @property
+    def model(self) -> Model:
+        """The weakest model that the run fits. The declared one is `header.model`."""
+        return self.summary.model
+
+    @property
+    def caveats(self) -> list[str]:
+        """All that voids or qualifies the run's ε, in sentences. Every report shows them."""
+        if self._header is None:
+            return [_CUT]
+        header = self._header
+        flagged = {
+            _CUT: self.cut,
+            _SEEDED: header.seeded,
+            _UNGUARDED: not header.guarded,
+            _FROM_DATA: header.domain_from_data,
+        }
+        caveats = [caveat for caveat, holds in flagged.items() if holds]
+        if claims := self.summary.claims:
+            caveats.append(f"Declared: ε rests on the author's word for {', '.join(claims)}.")
+        return [printable(caveat) for caveat in (*caveats, *header.notes)]
+
+    def deeds(self, glossary: Glossary) -> Iterator[Deed]:
+        """The stored records of what actors did. Definitions go into `glossary` on the way."""
+        for kind, payload, _ in _frames.read_frames(self._store):
+            for record in _decode(_RECORDS, payload) if kind == _frames.RECORDS else ():
+                if isinstance(record, (Definition, Group)):
+                    glossary.learn(record)
+                else:
+                    yield record
+
+    def events(self) -> Iterator[Event]:
+        """Everything that happened, in order, read as a stream."""
+        if self._header is not None:
+            glossary = Glossary(self._header)
+            narrator = Narrator(glossary)
+            for index, deed in enumerate(self.deeds(glossary)):
+                yield narrator.event(index, deed)
+
+    def by_round(self) -> dict[int, list[Event]]:
+        """The events of each round. Unlike `events`, it holds them all in memory."""
+        rounds: dict[int, list[Event]] = {}
+        for event in self.events():
+            rounds.setdefault(event.round, []).append(event)
+        return dict(sorted(rounds.items()))
+
+    def seen_by(self, *actors: Address) -> Iterator[Event]:
+        """The run as one actor or a coalition saw it. Users go by row number, others by name."""
+        header = self.header
+        for actor in actors:
+            if actor not in (header.roles if isinstance(actor, str) else range(header.users)):
+                users = [f"users 0 to {header.users - 1}"] if header.users else []
+                cast = ", ".join([*header.roles, *users])
+                raise ParameterError(f"There is no actor {actor!r} in this run. It has: {cast}.")
+        return seen_by({a if isinstance(a, str) else int(a) for a in actors}, self.events())
+
+
+_CUT = "Cut: the run did not finish, or the file lost its end. It claims no ε."
+_SEEDED = "Seeded: whoever guesses the seed can undo the noise, so this run protects nobody."
+_UNGUARDED = "Unguarded: its scripts could read raw data, so the runtime vouches for no ε."
+_FROM_DATA = "Its categories or bounds were read from the data, a leak that ε does not cover."
+
+
+def _decode(decoder: msgspec.msgpack.Decoder[T], payload: bytes) -> T:
+    try:
+        return decoder.decode(payload)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise TranscriptError(f"The transcript is malformed: {error}.") from None

@@ -1,0 +1,208 @@
+"""Values as plain msgpack, and back.
+
+A scalar stands for itself; anything else is a list that starts with a tag. Unpacking builds the
+library's own value types and those in `known`, and never looks up or imports a name.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence, Set
+from enum import Enum
+from fractions import Fraction
+from typing import Any, cast
+
+import attrs
+import msgspec
+import numpy as np
+
+from .. import mechanisms
+from ..mechanisms import Array, Rows
+from ._arrays import pack_numbers, unpack_numbers
+from ._errors import TranscriptError, UnrecordableError
+
+Packed = Any
+Known = dict[str, Any]
+"""Scripts' classes and functions by name. Packing fills it in, and unpacking reads it."""
+
+MAX_DEPTH = 32
+_AS_IS = frozenset({type(None), bool, float, str, bytes})
+
+
+@attrs.frozen(eq=False)
+class Each:
+    """A question's parameter that has one value for each row that is asked."""
+
+    values: Sequence[Any] | Array
+
+
+@attrs.frozen(repr=False)
+class Foreign:
+    """Stands for a script's object or function, whose code a transcript does not hold."""
+
+    type_name: str
+    fields: dict[str, Any] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "fields" and self.fields and name in self.fields:
+            return self.fields[name]
+        raise AttributeError(name)
+
+    def __repr__(self) -> str:
+        if self.fields is None:
+            return self.type_name
+        return f"{self.type_name}({', '.join(f'{k}={v!r}' for k, v in self.fields.items())})"
+
+
+_EXPORTS = [getattr(mechanisms, name) for name in mechanisms.__all__]
+_LIBRARY: dict[str, type] = {
+    kind.__name__: kind for kind in [*_EXPORTS, Each] if isinstance(kind, type) and attrs.has(kind)
+}
+
+
+def pack(value: Any, known: Known | None = None, depth: int = 0) -> Packed:
+    kind: type[Any] = value.__class__
+    if kind in _AS_IS or (kind is int and -(2**63) <= value < 2**64):
+        return value
+    if kind is np.ndarray and (numbers := pack_numbers(value)):
+        return numbers
+    if depth > MAX_DEPTH:
+        raise UnrecordableError(f"A value nests more than {MAX_DEPTH} deep, or holds itself.")
+    return _pack_compound(value, kind, {} if known is None else known, depth + 1)
+
+
+def pack_named(values: Mapping[str, Any], known: Known | None = None, depth: int = 0) -> Packed:
+    return {name: pack(value, known, depth) for name, value in values.items()}
+
+
+def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
+    def items(values: Any) -> list[Packed]:
+        return [pack(item, known, depth) for item in values]
+
+    if kind is list or kind is tuple:
+        return [kind.__name__, *items(value)]
+    if _LIBRARY.get(kind.__name__) is kind:
+        given = [field.alias for field in attrs.fields(cast(Any, kind)) if field.init]
+        fields = {name: getattr(value, name) for name in given}
+        return ["library", kind.__name__, pack_named(fields, known, depth)]
+    if issubclass(kind, Foreign):
+        if value.fields is None:
+            return ["code", value.type_name]
+        return ["object", value.type_name, pack_named(value.fields, known, depth)]
+    if (fields := fields_of(value)) is not None:
+        return ["object", _register(kind, known), pack_named(fields, known, depth)]
+    if issubclass(kind, np.generic):
+        return pack(value.item(), known, depth)
+    if issubclass(kind, int):
+        return ["int", value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)]
+    if issubclass(kind, str):
+        return str.__str__(value)
+    if kind is bytearray or kind is memoryview:
+        return bytes(value)
+    if kind is Fraction:
+        return ["fraction", *items([value.numerator, value.denominator])]
+    if kind is range:
+        return ["range", *items([value.start, value.stop, value.step])]
+    if issubclass(kind, Rows):
+        return ["rows", *items([value.numbers])]
+    if issubclass(kind, np.ndarray):
+        return ["cells", list(value.shape), value.dtype.kind == "U", *items(value.ravel().tolist())]
+    if issubclass(kind, Mapping):
+        return ["dict", *items(item for pair in value.items() for item in pair)]
+    if issubclass(kind, Set):  # sorted, since a set's order changes between processes
+        tag = "set" if issubclass(kind, set) else "frozenset"
+        return [tag, *sorted(items(value), key=msgspec.msgpack.encode)]
+    if hasattr(value, "__qualname__") and callable(value):
+        return ["code", _register(value, known)]
+    raise UnrecordableError(
+        f"A transcript cannot hold a {kind.__name__}. Use numbers, text, bytes, arrays, answers, "
+        "attrs instances, and lists, tuples, sets or dicts of these."
+    )
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of an attrs instance, dataclass, named tuple or enum member."""
+    kind: Any = cast(Any, type(value))
+    if attrs.has(kind):
+        names = [field.name for field in attrs.fields(kind)]
+    elif hasattr(kind, "__dataclass_fields__"):
+        names = [field.name for field in dataclasses.fields(value)]
+    elif issubclass(kind, Enum):
+        names = ["name"]
+    elif issubclass(kind, tuple) and hasattr(value, "_fields"):
+        names = value._fields
+    else:
+        return None
+    return {name: getattr(value, name) for name in names}
+
+
+def _register(code: Any, known: Known) -> str:
+    name: str = code.__qualname__.rpartition("<locals>.")[2]
+    while known.setdefault(name, code) is not code:
+        name += "'"
+    return name
+
+
+def unpack(packed: Packed, known: Known | None = None) -> Any:
+    """The value, with arrays read-only. Raises `TranscriptError` if it is malformed."""
+    if type(packed) in _AS_IS:
+        return packed
+    try:
+        return _unpack(packed, known or {}, 0)
+    except TranscriptError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise TranscriptError(f"The transcript holds a malformed value: {error}") from error
+
+
+def unpack_named(packed: Mapping[str, Packed], known: Known | None = None) -> dict[str, Any]:
+    return {name: unpack(value, known) for name, value in packed.items()}
+
+
+def _unpack(packed: Packed, known: Known, depth: int) -> Any:
+    kind: type[Any] = packed.__class__
+    if kind in _AS_IS or kind is int:
+        return packed
+    if kind is not list or depth > MAX_DEPTH + 1:
+        raise TranscriptError(f"A value has no tag, or nests more than {MAX_DEPTH} deep.")
+    tag, *parts = packed
+    if tag == "array":
+        return unpack_numbers(*parts)
+    if tag == "code":
+        return known.get(parts[0]) or Foreign(parts[0])
+    if tag in ("library", "object"):
+        name, fields = parts[0], {k: _unpack(v, known, depth + 1) for k, v in parts[1].items()}
+        if tag == "object":
+            return _rebuild(known[name], fields) if name in known else Foreign(name, fields)
+        if isinstance(fields.get("mechanism"), Foreign) and name != "Answers":
+            return Foreign(name, fields)  # a wrapper checks its mechanism, which takes its code
+        return _LIBRARY[name](**fields)
+    if tag == "cells":
+        shape, is_text, *cells = parts
+        array = np.fromiter((_unpack(cell, known, depth + 1) for cell in cells), object, len(cells))
+        array = array.astype(str) if is_text else array
+        array.flags.writeable = False
+        return array.reshape(shape)
+    return _BUILDERS[tag]([_unpack(part, known, depth + 1) for part in parts])
+
+
+_BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
+    "list": list,
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "dict": lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    "int": lambda parts: int.from_bytes(parts[0], "little", signed=True),
+    "fraction": lambda parts: Fraction(parts[0], parts[1]),
+    "range": lambda parts: range(*parts),
+    "rows": lambda parts: Rows(parts[0]),
+}
+
+
+def _rebuild(kind: Any, fields: dict[str, Any]) -> Any:
+    if issubclass(kind, Enum):
+        return kind[fields["name"]]
+    if hasattr(kind, "_make"):
+        return kind(**fields)
+    instance = object.__new__(kind)  # converters have run once already
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance

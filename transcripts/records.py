@@ -1,0 +1,194 @@
+"""The records of a transcript, exactly as they are stored (see docs/transcripts.md).
+
+A stored record never changes its meaning: add a new kind, or a last field with a default.
+"""
+
+from hashlib import sha256
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from ..mechanisms import Rows
+from ._errors import TranscriptError
+from ._values import Packed, pack, unpack
+
+MAX_USERS = 200_000_000
+TICK = 2.0**-20
+"""The unit of network delays, in seconds."""
+
+Model = Literal["noninteractive", "sequential", "full", "central", "two-party"]
+Kind = Literal["analyst", "curator", "party", "server", "functionality"]
+Count = Annotated[int, Meta(ge=0)]
+Address = int | str
+"""A user's row number, or another actor's name."""
+Audience = int | str | tuple[int, ...]
+"""An address, a range of users as (start, stop, step), or a `Group` as (key,)."""
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """Everything that is public before the run starts."""
+
+    protocol: str
+    built_in: bool
+    parameters: dict[str, Packed]
+    domain: Packed
+    missing: Packed
+    model: Model
+    neighbours: Literal["replace", "add-remove"]
+    budget: Packed
+    latency: Annotated[float, Meta(ge=0)]
+    dropout: Annotated[float, Meta(ge=0, lt=1)]
+    key: Annotated[bytes, Meta(min_length=16, max_length=16)]
+    seeded: bool
+    guarded: bool
+    domain_from_data: bool
+    notes: list[str]
+    users: Annotated[int, Meta(ge=0, le=MAX_USERS)]
+    columns: list[str]
+    sizes: dict[str, Count | None]
+    """The rows that the curator or each party holds; `None` where that is private."""
+    counted: bool
+    """The curator's rows came with multiplicities."""
+    roles: Annotated[dict[str, Kind], Meta(min_length=1)]
+    """The named actors, the leader first."""
+    scripted: list[str]
+    """The roles that have a script, with "user" for all users."""
+    replaced: list[Count]
+
+    @property
+    def leader(self) -> str:
+        return next(iter(self.roles))
+
+
+class _Row(Struct, array_like=True, gc=False):
+    pass
+
+
+class Definition(_Row, tag=0):
+    """A mechanism with its price, before its first use. `key` is a hash of the rest."""
+
+    key: int
+    mechanism: Packed
+    cost: Packed
+    is_claim: bool
+
+
+class Group(_Row, tag=1):
+    """Users who are no range, before their first use: their rows, or a mask from `start` on."""
+
+    key: int
+    start: Count | None
+    rows: Packed
+
+
+class Query(_Row):
+    """A question with its mechanism. `width` is a vector answer's length, and 0 for a scalar."""
+
+    name: str
+    parameters: dict[str, Packed]
+    mechanism: int
+    instance: Count | None
+    width: Count
+    vectorized: bool
+    sensitivity: tuple[float, float] | None
+
+
+class Act(_Row):
+    """What an actor did. `step` counts the conductor's moves within one instant."""
+
+    round: Count
+    time: float
+    step: Count
+    author: Address
+
+
+class Ask(Act, tag=2):
+    number: Count
+    to: Audience
+    query: Query
+    via: str | None
+
+
+class Collected(Act, tag=3):
+    """The answers to ask `number` that came in time; only their count if a functionality got them.
+
+    `arrived` is a mask over those asked, or `None` for all. `delays` are in ticks from the ask.
+    """
+
+    number: Count
+    count: Count
+    arrived: Packed
+    delays: Packed
+    values: Packed
+
+
+class Reply(Act, tag=4):
+    """A scripted user's answer to ask `number`. It has no `arrival` if it was lost."""
+
+    number: Count
+    arrival: float | None
+    values: Packed
+
+
+class Release(Act, tag=5):
+    """What an actor's own device gave it."""
+
+    query: Query
+    values: Packed
+
+
+class Message(Act, tag=6):
+    """`arrival` is a time, an array of them for a group, or `None` if the message was lost."""
+
+    to: Audience
+    arrival: Packed
+    private: bool
+    size: Count
+    payload: Packed
+
+
+class Opened(Act, tag=7):
+    """An unguarded script first touched its input or its private coins."""
+
+
+class End(Struct, frozen=True):
+    """The closing frame. ε and δ are the most that anyone spent, or `None` if none is claimed."""
+
+    result: Packed
+    epsilon: float | None
+    delta: float | None
+
+
+Deed = Ask | Collected | Reply | Release | Message | Opened
+Record = Definition | Group | Deed
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+def key_of(record: Definition | Group) -> int:
+    """Naming by content keeps names free of the order in which actors happen to run."""
+    content = encode(msgspec.structs.astuple(record)[1:])
+    return int.from_bytes(sha256(content).digest()[:8], "little") >> 1
+
+
+def group_of(rows: Rows) -> Group:
+    numbers = np.asarray(rows)
+    start, span = int(numbers[0]), int(numbers[-1] - numbers[0]) + 1
+    if span < 16 * len(numbers) and (numbers[1:] > numbers[:-1]).all():
+        mask = np.zeros(span, bool)
+        mask[numbers - start] = True
+        group = Group(0, start, pack(mask))
+    else:
+        group = Group(0, None, pack(numbers))
+    group.key = key_of(group)
+    return group
+
+
+def rows_of(group: Group) -> Rows:
+    stored = unpack(group.rows)
+    wanted = "iu" if group.start is None else "b"
+    if getattr(stored, "ndim", 0) != 1 or stored.dtype.kind not in wanted:
+        raise TranscriptError("A group of users is malformed.")
+    return Rows(stored if group.start is None else np.flatnonzero(stored) + group.start)
