@@ -1,6 +1,5 @@
 """Who takes part in a run, and how a script may name them."""
 
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 from weakref import ref
@@ -49,8 +48,8 @@ class Cast:
         return np.flatnonzero(self._is_replaced[rows.selector]).tolist()
 
     def resolve(self, who: Who) -> Rows | str:
-        if isinstance(who, (int, np.integer)) and type(who) is not bool:
-            row = operator.index(cast(int, who))
+        if who.__class__ is int or issubclass(who.__class__, np.integer):
+            row = int(cast(int, who))
             return Rows(range(row, row + 1))
         if isinstance(who, Rows):
             return who

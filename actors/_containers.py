@@ -32,14 +32,14 @@ def as_data(source: Any) -> Data:
         return _table(cast(Mapping[Any, Any], source))
     if isinstance(source, range) and max(abs(source.start), abs(source.stop)) < 2**62:
         return Numbers(np.arange(source.start, source.stop, source.step))
-    if np.ndarray in source.__class__.__mro__ and np.ndim(source):
+    if getattr(source, "ndim", 0) and np.ndarray in source.__class__.__mro__:
         return _array(cast(Array, source))
     if isinstance(source, (str, bytes, Set, np.ndarray)) or not isinstance(source, Iterable):
         raise DataError(
             "data must be a sequence, an array, or a column or table with a row for each person, "
             f"not a {cast(object, source).__class__.__name__}."
         )
-    return _sequence(cast(list[Any], source) if type(source) is list else [*source])
+    return _sequence(list(cast(Iterable[Any], source)))
 
 
 def _table(columns: Mapping[Any, Any]) -> Table:

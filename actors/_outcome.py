@@ -12,7 +12,7 @@ from ..mechanisms import Estimate
 from ..transcripts import Transcript, brief
 
 R = TypeVar("R", covariant=True)
-UNKNOWN: Any = attrs.NOTHING
+UNKNOWN: Any = ...
 
 
 @attrs.frozen(eq=False)

@@ -161,7 +161,7 @@ class Runtime:
         if arrival is None:
             return
         for place, recipient in listeners:
-            time = arrival if type(arrival) is float else float(arrival[place])
+            time = arrival if isinstance(deed.arrival, float) else float(arrival[place])
             if recipient in self.seats:
                 envelope = Envelope(deed.author, deed.round, unpack(payload, known), payload)
                 self.post(time, recipient, envelope)

@@ -25,12 +25,12 @@ def zipf_sample(
 ) -> Instance:
     labels = Categories(range(16) if categories is None else categories).values
     weights = np.cumsum(1 / np.arange(1, len(labels) + 1))
-    codes = weights[:-1].searchsorted(coins.uniform(users) * weights[-1], "right")
+    codes: Array = np.digitize(coins.uniform(users), weights[:-1] / float(weights[-1]))
     return Instance(Coded(labels, codes), parameters={"categories": labels})
 
 
 def true_shares(data: Array, *, categories: Sequence[Any]) -> dict[Any, float]:
-    counts = Counter(data.tolist())
+    counts = Counter[Any](data.tolist())
     return {category: counts[category] / len(data) for category in Categories(categories)}
 
 
