@@ -55,10 +55,11 @@ class Conductor:
         self._turn = Mailbox()
         await self._turn.receive()
 
-    def move(self, also_at: float) -> bool:
+    def move(self, also_at: tuple[float, int]) -> bool:
         """Give a turn, or deliver what is due, or jump in time. False if nothing is left to do.
 
         A jump delivers nothing, so a timeout fires before a message that ties with it.
+        It also stops at the (time, step) `also_at`.
         """
         clock, queue = self.clock, self._queue
         self.step += 1
@@ -69,8 +70,10 @@ class Conductor:
             while queue and queue[0][0] <= clock.now:
                 *_, deliver, item = heapq.heappop(queue)
                 deliver(item)
+        elif also_at[0] <= clock.now:
+            self.step = max(self.step, also_at[1])
         else:
-            time = min(queue[0][0] if queue else math.inf, clock.next_deadline, also_at)
+            time = min(queue[0][0] if queue else math.inf, clock.next_deadline, also_at[0])
             if time == math.inf:
                 return False
             clock.now, self.step = time, 0

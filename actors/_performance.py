@@ -79,7 +79,7 @@ class Performance:
                         break
                     if runtime.is_interrupted:
                         raise KeyboardInterrupt
-                    if not runtime.conductor.move(runtime.world.next_time()):
+                    if not runtime.conductor.move(runtime.world.next_moment()):
                         runtime.failures.append((0, deadlock(runtime)))
                         break
             finally:

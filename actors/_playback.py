@@ -1,6 +1,5 @@
 """The world of a replay: releases come from the transcript, and deeds are checked against it."""
 
-import math
 import sys
 import traceback
 from collections import deque
@@ -130,6 +129,5 @@ class Playback(World):
         waiting = [due[0] for due in self._due.values() if due]
         return min(waiting, key=lambda entry: entry[0]) if waiting else (self.read, self._next)
 
-    def next_time(self) -> float:
-        deed = self._next
-        return deed.time if deed and deed.time > self._runtime.conductor.clock.now else math.inf
+    def next_moment(self) -> tuple[float, int]:
+        return (self._next.time, self._next.step) if self._next else super().next_moment()

@@ -72,6 +72,6 @@ class World(ABC):
     def end_step(self) -> None:
         """All actors are blocked."""
 
-    def next_time(self) -> float:
-        """When an actor that is not running here acts next."""
-        return math.inf
+    def next_moment(self) -> tuple[float, int]:
+        """The time and step at which an actor that is not running here acts next."""
+        return math.inf, 0

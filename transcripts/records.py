@@ -98,8 +98,8 @@ class Query(_Row):
 class Act(_Row):
     """What an actor did. `step` counts the conductor's moves within one instant."""
 
-    round: Count
-    time: float
+    round: Annotated[int, Meta(ge=0, lt=2**32)]
+    time: Annotated[float, Meta(ge=0, le=1e300)]
     step: Count
     author: Address
 
