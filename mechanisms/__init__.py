@@ -13,6 +13,7 @@ from ._ledger import Ledger, Refusal
 from ._response import RandomizedResponse, encode_bits
 from ._row_coins import RowCoins
 from ._rows import Rows
+from ._simplex import project_onto_simplex
 from ._table import TableRandomizer, randomizer
 from ._wrappers import AtMost, Repeated
 
@@ -52,6 +53,7 @@ __all__ = [
     "mechanism",
     "positive",
     "probability",
+    "project_onto_simplex",
     "randomizer",
     "whole",
 ]

@@ -104,6 +104,14 @@ class Randomizer(Mechanism, Generic[E]):
     def estimate_from(self, reports: Array) -> E:
         """The estimate from one or more reports, one answer each."""
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        """ln P(report | code), a row for each report and a column for each code.
+
+        It uses the sampler's rounded probabilities, and each row may be off by a constant.
+        Every report and every code is one answer.
+        """
+        raise NotImplementedError(f"{self} does not say how likely its reports are.")
+
     def sampler(self, size: int, coins: Coins) -> Sampler:
         """Start an instance for rows 0..size-1. Override it to keep private state."""
         return lambda codes, rows, coins: self.draw(codes, coins)

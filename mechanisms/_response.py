@@ -111,6 +111,10 @@ class RandomizedResponse(Randomizer[E]):
         drawn = words // np.uint64(self._ticks)
         return np.where(drawn < len(self.categories), drawn.astype(codes.dtype), codes)
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        loss = math.log1p((GRID - len(self.options) * self._ticks) / self._ticks)
+        return loss * (reports[:, None] == codes)
+
     def estimate_from(self, reports: Array) -> E:
         size = len(self.options)
         rates = len(reports), self._ticks / GRID, (GRID - size * self._ticks) / GRID
