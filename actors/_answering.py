@@ -75,36 +75,44 @@ class Answerer:
             )
         return answers
 
-    def one_by_one(self, question: Question[...]) -> Callable[[Any, int, int], Any]:
-        """One device's answer, from its datum, its row and its place among those asked."""
+    def one_by_one(self, rows: Rows, question: Question[...]) -> Callable[[int, Any], Any]:
+        """The function with which each of these devices answers, from its row and its datum."""
         function, common = question.form.function, question.parameters
+        if not (question.form.vectorized or _each(question)):
+            return lambda _, value: function(value, **common)
+        places = {row: place for place, row in enumerate(rows)}
         if question.form.vectorized:
-            return lambda _, row, place: self._vectorized(
-                slice(row, row + 1), 1, question, slice(place, place + 1)
+            return lambda row, _: self._vectorized(
+                slice(row, row + 1), 1, question, slice(places[row], places[row] + 1)
             )[0]
-        if own := dealt(question):
-            return lambda value, _, place: function(
-                value, **common | {name: column.one(place) for name, column in own.items()}
-            )
-        return lambda value, _, __: function(value, **common)
+        own = dealt(question)
+        return lambda row, value: function(
+            value, **common | {name: column.one(places[row]) for name, column in own.items()}
+        )
 
     def first_failure(
         self, rows: Rows, question: Question[...], encode: Encode
     ) -> tuple[int, Exception] | None:
         """The lowest row on which the question fails. Both engines report this same error."""
-        answer, numbers = self.one_by_one(question), np.asarray(rows)
+        numbers = np.asarray(rows)
         places = np.argsort(numbers)
-        if not dealt(question):
+        if not _each(question):
             _, first = np.unique(self.data.coded[0][numbers[places]], return_index=True)
             places = places[np.sort(first)]
         for place, row in zip(places.tolist(), numbers[places].tolist(), strict=True):
+            own = {name: Each(values[place : place + 1]) for name, values in _each(question)}
+            alone = Question[...](question.form, question.parameters | own)
             try:
-                encode([answer(self.data.one(row), row, place)])
+                self.codes(Rows(range(row, row + 1)), alone, encode)
             except Exception as error:
                 return row, error
         return None
 
 
+def _each(question: Question[...]) -> list[tuple[str, Sequence[Any] | Array]]:
+    return [(name, v.values) for name, v in question.parameters.items() if type(v) is Each]
+
+
 def dealt(question: Question[...]) -> dict[str, Data]:
     """The parameters that differ from row to row."""
-    return {k: as_data(v.values) for k, v in question.parameters.items() if type(v) is Each}
+    return {name: as_data(values) for name, values in _each(question)}

@@ -11,33 +11,34 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from ._devices import Devices
-from ._mailbox import Mailbox
+from ._mailbox import Mailbox, Parcel
 from ._world import DeviceError, Disclosure
 
 
 class _Tray:
-    __slots__ = ("answer", "answers", "done", "error", "missing")
+    """One question, and the answers so far by row. An exception counts as an answer."""
 
-    def __init__(self, answer: Callable[[Any, int, int], Any], size: int) -> None:
-        self.answer, self.missing = answer, size
-        self.answers: list[Any] = [None] * size
+    __slots__ = ("answers", "done", "error", "question", "size")
+
+    def __init__(self, question: Callable[[int, Any], Any], size: int) -> None:
+        self.question, self.size = question, size
+        self.answers: dict[int, Any] = {}
         self.error: Exception | None = None
         self.done: Mailbox[None] = Mailbox()
 
-    def take(self, datum: Any, row: int, place: int) -> None:
+    def take(self, row: int, datum: Any) -> None:
+        answers = self.answers
         try:
-            self.answers[place] = self.answer(datum, row, place)
+            answers[row] = self.question(row, datum)
         except Exception as error:
-            self.error = error
-        self.missing -= 1
-        if not self.missing:
+            answers[row] = self.error = error
+        if len(answers) == self.size:
             self.done.send_nowait(None)
 
 
-async def _user(row: int, datum: Any, mailbox: Mailbox[tuple[_Tray, int] | None]) -> None:
-    while asked := await mailbox.receive():
-        tray, place = asked
-        tray.take(datum, row, place)
+async def _user(row: int, datum: Any, mailbox: Mailbox[_Tray | None]) -> None:
+    while tray := await mailbox.receive():
+        tray.take(row, datum)
 
 
 async def _holder(
@@ -53,7 +54,7 @@ async def _holder(
 class DeviceTasks:
     def __init__(self, devices: Devices, scripted: Container[int | str]) -> None:
         self._devices, self._scripted = devices, scripted
-        self._users: list[Mailbox[tuple[_Tray, int] | None] | None] = []
+        self._users: list[Mailbox[_Tray | None] | None] = []
         self._holders: dict[str, Mailbox[Disclosure | None]] = {}
         self._done: Mailbox[DeviceError | None] = Mailbox()
 
@@ -81,12 +82,14 @@ class DeviceTasks:
                 raise error
             return
         answerer, mailboxes = self._devices.answerers[None], self._users
-        tray = _Tray(answerer.one_by_one(disclosure.question), len(disclosure.rows))
-        for place, row in enumerate(disclosure.rows):
+        rows = disclosure.rows
+        tray = _Tray(answerer.one_by_one(rows, disclosure.question), len(rows))
+        question: Parcel[_Tray | None] = Parcel(tray)
+        for row in rows:
             mailbox = mailboxes[row]
             if mailbox is None:  # its script decides whether this answer is ever sent
-                tray.take(answerer.data.one(row), row, place)
+                tray.take(row, answerer.data.one(row))
             else:
-                mailbox.send_nowait((tray, place))
+                mailbox.deliver(question)
         await tray.done.receive()
-        self._devices.consult(disclosure, tray.error or tray.answers)
+        self._devices.consult(disclosure, tray.error or list(map(tray.answers.get, rows)))
