@@ -112,12 +112,13 @@ class Playback(World):
         raise Halt
 
     def end_step(self) -> None:
+        """Once the leader has returned, `replay` reports what is left, beside the result."""
         if self._runtime.failures:
             return
         self._due = {author: due for author, due in self._due.items() if due}
         while not self._due and self._load():
             pass
-        if self._due:
+        if self._due and self._runtime.seats[self._runtime.header.leader].is_active:
             index, deed = self.first_unmet()
             seat = self._runtime.seats.get(deed.author) if deed else None
             frames = list(seat.task.iter_await_frames()) if seat and seat.task else []
