@@ -1,0 +1,59 @@
+"""What a format's reader hands over, so that one logic can judge the rows of any format."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import attrs
+
+from ._cells import Cells, Piece, piece_of
+
+Row = list[str]  # Trimmed cells.
+
+
+@attrs.frozen
+class Header:
+    index: int  # Among the grid's rows.
+    names: Row  # Up to the last cell that holds a name.
+    width: int  # The cells in a regular row, empty ones at its end included.
+
+
+@attrs.frozen
+class Body:
+    """Every row below the header, stray or not."""
+
+    size: int
+    columns: dict[int, Cells]  # By position.
+    misfits: list[int]  # Rows of another width than the header's.
+    row: Callable[[int], Row]
+    locate: Callable[[int], str]
+
+
+class Grid(Protocol):
+    """A text file, a worksheet or a Parquet file."""
+
+    name: str
+    head: list[Row]  # The first rows.
+    has_schema: bool  # If so, the first row is the header, and no row is mere layout.
+    point_may_group: bool
+    notices: Sequence[str]
+
+    def locate(self, index: int) -> str:
+        """The place of a row of the head."""
+        ...
+
+    def body(self, header: Header, exact: Sequence[int], glanced: Sequence[int]) -> Body:
+        """Read columns. A `glanced` cell that cannot open a totals row may be cut short."""
+        ...
+
+
+def column_piece(rows: Sequence[Row], position: int) -> Piece:
+    return piece_of([row[position] if position < len(row) else "" for row in rows])
+
+
+def filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def extent(row: Row) -> int:
+    """The number of cells up to the last filled one."""
+    return next((size for size in range(len(row), 0, -1) if row[size - 1]), 0)
