@@ -123,7 +123,9 @@ def _parse_values(
     for row in np.flatnonzero(np.isin(data.codes, list(faults)))[:1].tolist() if faults else ():
         raise DataError(f"{faults[int(data.codes[row])]}.", row, name)
     is_empty = np.array([value is _EMPTY for value in values])
-    return Coded(values, data.codes), look_up(is_empty, data.codes) if is_empty.any() else None
+    if not is_empty.any():
+        return Coded(values, data.codes), None
+    return Coded(values, data.codes).compacted(), look_up(is_empty, data.codes)
 
 
 _EMPTY = object()

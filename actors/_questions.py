@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, overload
 import attrs
 import numpy as np
 
-from ..mechanisms import ParameterError, Sensitivity, positive
+from ..mechanisms import ParameterError, Rows, Sensitivity, positive
 from ..transcripts import Each
 from ._errors import ScriptError
 
@@ -143,6 +143,8 @@ def datum(value: Any) -> Any:
 
 def each(values: Iterable[Any]) -> Any:
     """Give every row that is asked its own value of a question's parameter, in the order asked."""
+    if isinstance(values, Rows | range):  # a range stays three numbers in the transcript
+        return Each(Rows(values))
     if hasattr(values, "__array__"):
         return Each(np.asarray(values))
     return Each(list(values))
