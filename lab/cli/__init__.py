@@ -1,0 +1,81 @@
+"""The `deniable` command.
+
+A command is a module here with `main(arguments: list[str]) -> int`, and a line in `COMMANDS`.
+Only the chosen one is imported. It raises for bad input, and `main` below does the explaining.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, cast
+
+from ._parser import Finished, UsageError
+
+COMMANDS = {
+    "demo": "A private survey, end to end, on bundled real data",
+    "list": "The built-in protocols",
+    "run": "Run a protocol on a file or on sample data",
+    "show": "Print a transcript's summary and timeline",
+    "replay": "Rerun the scripts against a transcript, with no data",
+    "export": "Write a transcript as a table: .parquet, .csv or .jsonl",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 if done, 1 if a check failed, 2 for bad input."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a console that lacks ε must not stop the report
+            cast(Any, stream).reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except Finished:
+        return 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Exception, KeyboardInterrupt, SystemExit) as error:
+        if os.environ.get("DENIABLE_TRACEBACK"):
+            raise
+        from ._errors import explain
+
+        print(explain(error), file=sys.stderr)
+        return 130 if isinstance(error, KeyboardInterrupt) else 2
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name, *rest = arguments or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], [*rest[1:], "--help"]
+    if name in ("help", "-h", "--help"):
+        print(_overview())
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"deniable {version('deniable')}")
+        return 0
+    if name not in COMMANDS:
+        from ..catalogue import did_you_mean
+
+        raise UsageError(
+            f"There is no command {name!r}. {did_you_mean(name, COMMANDS)}"
+            f"The commands are {', '.join(COMMANDS)}."
+        )
+    return importlib.import_module(f"{__name__}.{name}").main(rest)
+
+
+def _overview() -> str:
+    return "\n".join(
+        [
+            "usage: deniable COMMAND ...",
+            "",
+            "Write, run and replay interactive privacy protocols.",
+            "",
+            *(f"  {name:8}{summary}" for name, summary in COMMANDS.items()),
+            "",
+            "Start with `deniable demo`. `deniable COMMAND --help` lists a command's options.",
+        ]
+    )

@@ -1,0 +1,65 @@
+"""An error in a few lines: what went wrong, its notes, and the line of the user's script."""
+
+import linecache
+import sysconfig
+import traceback
+from pathlib import Path
+
+from ._output import clean
+
+_OURS = __name__.partition(".")[0] + "."
+_NAMED = ("ModelError", "BudgetError", "DeadlockError", "ScriptError")
+
+
+def explain(error: BaseException) -> str:
+    notes: list[str] = getattr(error, "__notes__", [])
+    if isinstance(error, KeyboardInterrupt):
+        return clean("\n".join(["Interrupted.", *notes]))
+    lines = [_headline(error), *notes]
+    if isinstance(error, SyntaxError) and error.filename:
+        lines += _place(error.filename, error.lineno or 1)
+    elif frames := _frames(error, users_only=True):
+        lines += _place(*frames[-1])
+    elif not _is_expected(error):
+        lines += _place(*_frames(error, users_only=False)[-1])
+        lines.append("Set DENIABLE_TRACEBACK=1 to see the whole traceback.")
+    return clean("\n".join(lines))
+
+
+def _is_expected(error: BaseException) -> bool:
+    return type(error).__module__.startswith(_OURS) or isinstance(error, OSError | MemoryError)
+
+
+def _headline(error: BaseException) -> str:
+    name = type(error).__name__
+    if isinstance(error, OSError) and error.strerror:
+        return f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"error: Out of memory. {error}".strip() + " Try fewer users or a smaller problem."
+    if isinstance(error, SystemExit):
+        return 'error: The script exited. Put what it runs under `if __name__ == "__main__":`.'
+    if isinstance(error, SyntaxError):
+        return f"{name}: {error.msg}"
+    return f"{'error' if _is_expected(error) and name not in _NAMED else name}: {error}"
+
+
+def _frames(error: BaseException, *, users_only: bool) -> list[tuple[str, int]]:
+    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not users_only
+        or not (
+            frame.f_code.co_filename.startswith(libraries)
+            or frame.f_globals.get("__name__", "").startswith(_OURS)
+        )
+    ]
+    return frames
+
+
+def _place(file: str, line: int) -> list[str]:
+    path = Path(file)
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    linecache.checkcache(file)
+    source = linecache.getline(file, line).strip()
+    return [f"  at {shown}:{line}", *([f"    {source}"] if source else [])]

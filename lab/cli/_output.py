@@ -1,0 +1,97 @@
+"""All that commands print goes through here, so text from a file never steers the terminal."""
+
+import json
+import math
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+_FOLDED_ROWS = 40
+_WIDEST_CELL = 60
+WIDTH = 100
+
+
+def clean(text: str) -> str:
+    """`text` with its line breaks, and with every other control character spelled out."""
+    from ...transcripts import printable
+
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def say(*lines: str) -> None:
+    print(clean("\n".join(lines)))
+
+
+def warn(*lines: str) -> None:
+    if lines:
+        print(clean("\n".join(lines)), file=sys.stderr)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def labelled(facts: Mapping[str, str]) -> list[str]:
+    """A line for each fact, with the values aligned."""
+    width = max(map(len, facts)) + 2
+    return [
+        f"{'' if number else label:{width}}{line}"
+        for label, text in facts.items()
+        for number, line in enumerate(text.split("\n"))
+    ]
+
+
+def tabulated(table: Mapping[str, Sequence[Any]], *, fold: bool = True) -> list[str]:
+    """Aligned lines under a heading. With `fold`, a long table loses its middle."""
+    rows = max(map(len, table.values()), default=0)
+    hidden = rows - _FOLDED_ROWS if fold and rows > _FOLDED_ROWS + 5 else 0
+    head = _FOLDED_ROWS - 10
+    columns = [
+        _aligned(name, [*cells[:head], *cells[head + hidden :]]) for name, cells in table.items()
+    ]
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    if hidden:
+        lines.insert(1 + head, f"… {hidden:,} more rows …")
+    return lines
+
+
+def _aligned(name: str, cells: Sequence[Any]) -> list[str]:
+    from rich.cells import cell_len
+
+    from ...transcripts import brief, printable
+
+    filled = [cell for cell in cells if cell is not None]
+    are_numbers = all(isinstance(cell, Real) and not isinstance(cell, bool) for cell in filled)
+    style = _number_style(filled) if are_numbers else ""
+
+    def shown(cell: Any) -> str:
+        if cell is None or are_numbers:
+            return "" if cell is None else format(cell if style == "," else float(cell), style)
+        return printable(cell) if isinstance(cell, str) else brief(cell, _WIDEST_CELL)
+
+    texts = [printable(name), *map(shown, cells)]
+    width = max(map(cell_len, texts))
+    gaps = [" " * (width - cell_len(text)) for text in texts]
+    return [g + text if are_numbers else text + g for g, text in zip(gaps, texts, strict=True)]
+
+
+def _number_style(numbers: Iterable[Any]) -> str:
+    """One format for a column, so that its points line up."""
+    fractional = [abs(float(n)) for n in numbers if not isinstance(n, Integral)]
+    if not fractional:
+        return ","
+    largest = max((n for n in fractional if math.isfinite(n)), default=0.0)
+    if largest and not 1e-4 <= largest < 1e12:
+        return ".3e"
+    digits = math.floor(math.log10(largest)) if largest else 0
+    return f",.{max(0, 3 - digits) if digits > 0 or digits < -2 else 4}f"

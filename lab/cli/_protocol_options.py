@@ -1,0 +1,153 @@
+"""The options that come from protocols, and those that choose their data."""
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from itertools import takewhile
+from typing import Any
+
+from ...actors import Network, Protocol
+from ...mechanisms import ParameterError
+from ...transcripts import brief
+from ..catalogue import did_you_mean, find
+from ..parameters import REQUIRED, Parameter, guess, integer, parameters_of, real, split
+from ._parser import Parser, UsageError, checked
+
+_PREFIX = "parameter:"
+
+
+def leading_names(arguments: Sequence[str]) -> list[str]:
+    """The protocols that a command line starts with. They decide which options the rest has."""
+    return list(takewhile(lambda argument: not argument.startswith("-"), arguments))
+
+
+def scripts_print_aside() -> redirect_stdout[Any]:
+    """Keeps what a user's script prints out of the report, which another program may be reading."""
+    return redirect_stdout(sys.stderr)
+
+
+def load_protocol(name: str) -> Protocol[Any]:
+    with scripts_print_aside():
+        return find(name)
+
+
+def add_data_options(parser: Parser, *, data_help: str, users_help: str) -> None:
+    add = parser.add_argument_group("data").add_argument
+    add("--data", metavar="FILE", help=data_help)
+    add(
+        "--column",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="The columns to read; for two parties, one each. By default, all.",
+    )
+    add("--counts", metavar="NAME", help="The column that says how many people a row stands for.")
+    add("--missing", metavar="VALUE", help="A public value for empty cells, or they take no part.")
+    add("--users", metavar="N", type=checked(integer), help=users_help)
+
+
+def add_network_options(parser: Parser) -> None:
+    add, number = parser.add_argument, checked(real)
+    add("--latency", metavar="S", type=number, default=0.0, help="Mean delay, in virtual seconds.")
+    add(
+        "--dropout",
+        metavar="P",
+        type=number,
+        default=0.0,
+        help="Chance that a user misses a round.",
+    )
+
+
+def network_of(options: argparse.Namespace) -> Network:
+    return Network(options.latency, options.dropout)
+
+
+def check_data_options(options: argparse.Namespace) -> None:
+    for name in ("column", "counts", "missing", "categories_from_data"):
+        if options.data is None and getattr(options, name, None):
+            raise UsageError(f"--{name.replace('_', '-')} needs a file: add --data FILE.")
+
+
+def missing_value(text: str | None, domain: Any) -> Any:
+    """A domain parses the text itself."""
+    if text is None or domain is not None:
+        return text
+    return {"yes": True, "no": False}.get(text.casefold(), guess(text))
+
+
+def add_parameters(parser: Parser, protocols: Sequence[Protocol[Any]]) -> None:
+    """Call it last: a parameter whose name is taken can be reached only through `--set`."""
+    parser.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="Set a parameter by name, even one that an option here shadows.",
+    )
+    added: set[str] = set()
+    for protocol in protocols:
+        group = parser.add_argument_group(f"parameters of {protocol.name}")
+        fresh = [p for p in parameters_of(protocol).values() if p.name not in added]
+        added.update(parameter.name for parameter in fresh)
+        shadowed = [p for p in fresh if parser.has(p.option)]
+        group.description = "\n".join(f"--set {p.name}=…  {_help(p)}" for p in shadowed) or None
+        for parameter in (p for p in fresh if p not in shadowed):
+            _add_parameter(parser, group, parameter, fresh)
+
+
+def _add_parameter(
+    parser: Parser, group: Any, parameter: Parameter, others: Sequence[Parameter]
+) -> None:
+    common = {"dest": _PREFIX + parameter.name, "default": argparse.SUPPRESS}
+    text = _help(parameter).replace("%", "%%")
+    if not parameter.is_flag:
+        group.add_argument(parameter.option, metavar=parameter.placeholder, help=text, **common)
+        return
+    group.add_argument(parameter.option, action="store_const", const="true", help=text, **common)
+    negation = f"--no-{parameter.option[2:]}"
+    if not parser.has(negation) and all(other.option != negation for other in others):
+        text = argparse.SUPPRESS if parameter.default is False else "The opposite."
+        group.add_argument(negation, action="store_const", const="false", help=text, **common)
+
+
+def _help(parameter: Parameter) -> str:
+    default = parameter.default
+    if default is None or default is False or default is REQUIRED:
+        return parameter.help
+    return f"{parameter.help} [default: {default if type(default) is str else brief(default, 40)}]"
+
+
+def typed_parameters(options: argparse.Namespace) -> dict[str, str]:
+    """The text that was typed for each parameter."""
+    named = vars(options).items()
+    texts = {key.removeprefix(_PREFIX): text for key, text in named if key.startswith(_PREFIX)}
+    return texts | dict(assignment("--set", text) for text in options.set)
+
+
+def assignment(option: str, text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not (name.strip() and sign):
+        raise UsageError(f"{option} must look like NAME=VALUE, not {text!r}.")
+    return name.strip().replace("-", "_"), value
+
+
+def parse_parameters(protocol: Protocol[Any], texts: Mapping[str, str]) -> dict[str, Any]:
+    known = parameters_of(protocol)
+    for name in (name for name in texts if name not in known):
+        raise ParameterError(
+            f"{protocol.name} has no parameter {name!r}. {did_you_mean(name, known)}"
+            f"It has: {', '.join(known) or 'none'}."
+        )
+    return {name: known[name].parse(text) for name, text in texts.items()}
+
+
+def column_names(options: argparse.Namespace) -> list[str]:
+    """`--column a,b` names two columns. A name that holds a comma goes in double quotes."""
+    try:
+        return [
+            name for text in options.column for name in (split(text) if "," in text else [text])
+        ]
+    except ValueError as error:
+        raise UsageError(f"--column {error}") from None

@@ -1,0 +1,54 @@
+"""Run a private survey on real data, and replay its transcript. It writes no file."""
+
+from pathlib import Path
+
+from ...actors import replay
+from ...mechanisms import RandomizedResponse
+from ...protocols.local.share import share
+from ...transcripts import Answered, shown_values
+from ..inputs import read_input
+from ._output import labelled, say, tabulated
+from ._parser import Parser
+from ._report import caveat_lines, privacy
+
+SURVEY = Path(__file__).parent.parent / "data" / "drug-survey.csv"
+_COLUMN, _EPSILON, _EXCHANGES = "ever_hard_drugs", 1.0, 4
+
+
+def main(arguments: list[str]) -> int:
+    Parser("demo", "", __doc__).read(arguments)
+    survey = share(epsilon=_EPSILON)
+    run = survey.run(read_input(survey, str(SURVEY), [_COLUMN]).data, engine="tasks")
+    transcript, estimate = run.transcript, run.result
+    answers = next(event.value for event in transcript.events() if isinstance(event, Answered))
+    reports, lie = shown_values(answers), RandomizedResponse(_EPSILON).flip_probability
+    exchanges = {
+        "  analyst asks": [f"  user {row}" for row in answers.users[:_EXCHANGES]],
+        "who answers": ["yes" if report else "no" for report in reports[:_EXCHANGES]],
+    }
+    again = replay(transcript, share)
+    facts = {
+        "Said yes": f"{reports.mean():.1%}, lies included",
+        "Estimate": f"{estimate.value:.1%} (95% interval {estimate.low:.1%} to {estimate.high:.1%})",
+        "Truth": f"{run.compare().truth:.1%}, which the analyst never sees",
+        "Privacy": f"{privacy(transcript)} for each person, enforced by the runtime",
+        "Replay": f"{again.result.value:.1%} again, from the {transcript.size:,}-byte transcript alone"
+        if again.matches
+        else str(again),
+    }
+    say(
+        '"Have you ever used cocaine, crack, heroin or methamphetamine?"',
+        "",
+        f"An analyst asks {transcript.users:,} people, each an actor with a task of its own. Each",
+        f"device lies with probability {lie:.0%}, so anybody can deny their answer.",
+        "",
+        *tabulated(exchanges),
+        f"  … and {len(reports) - _EXCHANGES:,} more",
+        "",
+        *labelled(facts),
+        *caveat_lines(transcript),
+        "",
+        "Data: NHANES 2017-2018, US National Center for Health Statistics; unweighted.",
+        "Next: `deniable list`, or `deniable run share --data FILE --column NAME`.",
+    )
+    return 0 if again.matches else 1

@@ -1,0 +1,23 @@
+"""List the built-in protocols, with the model that each declares."""
+
+from ...transcripts import MODELS
+from ..catalogue import built_ins
+from ..parameters import summary_of
+from ._output import say, say_json, tabulated
+from ._parser import Parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("list", "[--json]", __doc__)
+    parser.flag("--json", "Print a list of objects.")
+    options = parser.read(arguments)
+    protocols = sorted(built_ins().values(), key=lambda each: [*MODELS].index(each.plan.model))
+    rows = [
+        {"protocol": p.name, "model": p.plan.model, "summary": summary_of(p)} for p in protocols
+    ]
+    if options.json:
+        say_json(rows)
+        return 0
+    say(*tabulated({column: [row[column] for row in rows] for column in rows[0]}, fold=False))
+    say("", "`deniable run PROTOCOL --help` describes one, with its parameters.")
+    return 0

@@ -1,0 +1,226 @@
+"""Run a protocol on a file, or on sample data that it makes.
+
+PROTOCOL is a name from `deniable list`, or file.py:name. `deniable run PROTOCOL --help` adds
+its own parameters to the options below.
+"""
+
+from argparse import Namespace
+from contextlib import nullcontext
+from typing import Any
+
+from ...actors import Bound, Comparison, Options, Protocol, Run
+from ...mechanisms import Budget, ParameterError, whole
+from ...transcripts import MODELS, plain
+from ...transcripts.export import TABLE_SUFFIXES, write_table
+from ..parameters import description_of, integer, real
+from ..plots import IMAGE_SUFFIXES, plot_result
+from ..results import as_json, offers, table_of
+from . import _report
+from ._files import check_outputs
+from ._output import counted, say, say_json, warn
+from ._parser import Parser, UsageError, checked
+from ._progress import progress
+from ._protocol_options import (
+    add_data_options,
+    add_network_options,
+    add_parameters,
+    check_data_options,
+    column_names,
+    leading_names,
+    load_protocol,
+    missing_value,
+    network_of,
+    parse_parameters,
+    scripts_print_aside,
+    typed_parameters,
+)
+
+_DEFAULT_ROWS = 10_000
+
+
+def main(arguments: list[str]) -> int:
+    names = leading_names(arguments)[:1]
+    if not names:
+        parser = _parser(None)
+        parser.parse_known_args(arguments)
+        parser.error("Name the protocol first: deniable run PROTOCOL [options]")
+    protocol = load_protocol(names[0])
+    options = _parser(protocol, names[0]).read(arguments[1:])
+    bound = protocol(**parse_parameters(protocol, typed_parameters(options)))
+    _check(options, names[0])
+    with scripts_print_aside(), progress(f"Running {protocol.name}"):
+        run, notices = _run(bound, options)
+        comparison = run.compare() if options.compare else None
+    # The budget is spent by now, so a bad query or picture must not cost the user the result.
+    answers: dict[str, Any] = {}
+    try:
+        for text in options.query:
+            answers[text] = _method(run, "query", "--query")(text)
+    finally:
+        if options.json:
+            warn(*notices, *run.transcript.caveats)
+            say_json(_as_json(run, comparison, answers))
+        else:
+            _print(run, comparison, answers, notices, options)
+    _write_files(run, comparison, options)
+    return 0
+
+
+def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
+    if protocol is None:
+        parser = Parser("run", "PROTOCOL [options]", __doc__)
+    else:
+        about = f"{description_of(protocol)}\n\nModel: {protocol.plan.model}.".strip()
+        parser = Parser(f"run {name}", "[options]", about)
+    add_data_options(
+        parser,
+        data_help="A CSV, TSV, Excel or Parquet file, or - for standard input.",
+        users_help="Without --data, how many users to make up.",
+    )
+    add, count = parser.add_argument, checked(integer)
+    parser.flag("--categories-from-data", "Read categories or bounds from the data. That leaks.")
+    add("--seed", metavar="N", type=count, help="Make the run repeatable. It then protects nobody.")
+    add("--engine", choices=("auto", "tasks", "batch"), default="auto", help="All give one digest.")
+    add("--model", metavar="MODEL", choices=MODELS, help="Try it under another local model.")
+    add("--budget", metavar="ε[,δ]", type=checked(_budget), help="Enforce this, not its own.")
+    add_network_options(parser)
+    add = parser.add_argument_group("output").add_argument
+    add("--compare", action="store_true", help="Add the truth and the error. Neither is private.")
+    add("--json", action="store_true", help="Print one JSON object.")
+    add("--all", action="store_true", help="Print a long result whole.")
+    add("--out", metavar="FILE.dnt", help="Write the transcript.")
+    add("--table", metavar="FILE", help="Write the result as .csv, .parquet or .jsonl.")
+    add("--plot", metavar="IMAGE", help="Draw the result as .png, .svg or .pdf.")
+    add("--query", metavar="TEXT", action="append", default=[], help="Ask the result, at no cost.")
+    add("--synthetic", metavar="FILE", help="Write made-up rows that fit the result.")
+    add("--rows", metavar="N", type=count, help="How many such rows. By default, one a user.")
+    add("--force", action="store_true", help="Replace files that exist.")
+    add_parameters(parser, [protocol] if protocol else [])
+    return parser
+
+
+def _budget(text: str) -> Budget:
+    epsilon, comma, delta = text.partition(",")
+    return Budget(real(epsilon), real(delta) if comma else 0.0)
+
+
+def _check(options: Namespace, script: str) -> None:
+    check_data_options(options)
+    if options.data is not None and options.users is not None:
+        raise UsageError("--users sizes sample data, but with --data every row takes part.")
+    if options.rows is not None:
+        whole("rows", options.rows)
+        if options.synthetic is None:
+            raise UsageError(
+                "--rows sizes --synthetic FILE. A protocol's own is reached by --set rows=N."
+            )
+    outputs = {
+        "--out": (options.out, ()),
+        "--table": (options.table, TABLE_SUFFIXES),
+        "--plot": (options.plot, IMAGE_SUFFIXES),
+        "--synthetic": (options.synthetic, TABLE_SUFFIXES),
+    }
+    check_outputs(outputs, inputs=[options.data, script], force=options.force)
+    if options.out and options.out.lower().endswith((*TABLE_SUFFIXES, *IMAGE_SUFFIXES, ".json")):
+        raise UsageError(
+            f"--out writes the transcript, so name it FILE.dnt, not {options.out}. "
+            "For the result itself there are --table, --plot and --json."
+        )
+
+
+def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
+    """The run, and what the user should know about its data."""
+    settings: Options = {
+        "seed": options.seed,
+        "engine": options.engine,
+        "model": options.model,
+        "budget": options.budget,
+        "network": network_of(options),
+        "out": options.out,
+    }
+    notices: list[str] = []
+    if options.data is None:
+        data, explaining = bound.instance(options.users, seed=options.seed), nullcontext()
+    else:
+        from ..inputs import read_input
+
+        from_data: bool = options.categories_from_data
+        given = read_input(
+            bound,
+            options.data,
+            column_names(options),
+            counts=options.counts,
+            categories_from_data=from_data,
+        )
+        data, explaining, notices = given.data, given.explaining(), [*given.sheet.notices]
+        settings["counts"], settings["categories_from_data"] = given.sheet.counts, from_data
+        settings["missing"] = missing_value(options.missing, True if from_data else bound.domain)
+    with explaining:
+        run = bound.run(data, **settings)
+    if run.skipped:
+        notices.append(
+            f"Left out {counted(run.skipped, 'person', 'people')} with an empty cell. "
+            "--missing VALUE would give them a value."
+        )
+    return run, notices
+
+
+def _method(run: Run[Any], name: str, option: str) -> Any:
+    if not offers(run.result, name):
+        raise ParameterError(
+            f"{option} does not apply to {run.transcript.protocol}: its result has no {name}()."
+        )
+    return getattr(run.result, name)
+
+
+def _as_json(run: Run[Any], comparison: Comparison | None, answers: dict[str, Any]) -> Any:
+    transcript = run.transcript
+    report = {"protocol": transcript.protocol, "result": as_json(run.result), "engine": run.engine}
+    report |= _report.totals_as_json(transcript)
+    if comparison is not None:
+        report |= {"truth": as_json(comparison.truth), "error": plain(comparison.error)}
+    if answers:
+        report["queries"] = {text: as_json(answer) for text, answer in answers.items()}
+    return report | {"caveats": transcript.caveats}
+
+
+def _print(
+    run: Run[Any],
+    comparison: Comparison | None,
+    answers: dict[str, Any],
+    notices: list[str],
+    options: Namespace,
+) -> None:
+    transcript, fold = run.transcript, not options.all
+    truth = None if comparison is None else comparison.truth
+    facts = {} if truth is None else {"Truth": _report.in_words(truth, fold=fold)}
+    if comparison is not None:
+        facts["Error"] = f"{comparison.error:.4g}"
+    if answers:
+        facts["Query"] = "\n".join(f"{q}: {_report.in_words(a)}" for q, a in answers.items())
+    facts |= _report.totals(transcript)
+    if options.out:
+        facts["Transcript"] = f"{options.out}, {counted(transcript.size, 'byte')}"
+    source = " of sample data" if options.data is None else ""
+    say(f"{_report.heading(transcript)}{source}, {run.engine} engine", *notices, "")
+    say(*_report.result_lines(run.result, transcript.domain, facts, truth, fold=fold))
+    if caveats := _report.caveat_lines(transcript):
+        say(*caveats)
+
+
+def _write_files(run: Run[Any], comparison: Comparison | None, options: Namespace) -> None:
+    transcript, truth = run.transcript, None if comparison is None else comparison.truth
+    if options.table:
+        table = table_of(run.result, transcript.domain, truth)
+        write_table(table or {"result": [as_json(run.result)]}, options.table)
+    if options.synthetic:
+        rows = options.rows or transcript.users or _DEFAULT_ROWS
+        made = _method(run, "synthetic", "--synthetic")(rows, options.seed)
+        write_table(made, options.synthetic)
+    if options.plot:
+        title = f"{_report.heading(transcript)}, {_report.privacy(transcript)}"
+        title += " (seeded)" if transcript.header.seeded else ""
+        plot_result(run.result, options.plot, truth=truth, domain=transcript.domain, title=title)
+    written = [name for name in (options.table, options.synthetic, options.plot) if name]
+    if written and not options.json:
+        say("", f"Wrote {', '.join(written)}.")

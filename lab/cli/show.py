@@ -1,0 +1,77 @@
+"""Print a transcript's summary and its timeline. It runs no code that the file names."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from ...transcripts import Event, Transcript, brief, name_of
+from ...transcripts.records import Address
+from ..parameters import integer
+from . import _report
+from ._output import counted, labelled, say
+from ._parser import Parser, checked
+
+_FIRST_EVENTS, _LAST_EVENTS = 30, 10
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("show", "FILE.dnt [options]", __doc__)
+    parser.add_argument("file", metavar="FILE.dnt")
+    parser.add_argument(
+        "--as",
+        dest="actors",
+        metavar="ACTOR",
+        type=actor,
+        action="append",
+        default=[],
+        help="Only what this actor saw: a role's name or a user's row. Repeat it for a coalition.",
+    )
+    parser.add_argument("--round", metavar="N", type=checked(integer), help="Only this round.")
+    parser.flag("--all", "Do not fold a long timeline or result.")
+    options = parser.read(arguments)
+    transcript = Transcript.open(options.file)
+    events = transcript.seen_by(*options.actors) if options.actors else transcript.events()
+    if options.round is not None:
+        events = (event for event in events if event.round == options.round)
+    say(_report.heading(transcript), "", *_summary(transcript, fold=not options.all))
+    seen_by = f", as {' and '.join(map(name_of, options.actors))} saw it" if options.actors else ""
+    say(*_report.caveat_lines(transcript), "", f"Timeline{seen_by}")
+    for line in timeline(events, fold=not options.all):
+        say(line)
+    if transcript.cut:
+        say("The transcript is cut here.")
+    return 0
+
+
+def actor(text: str) -> Address:
+    row = text.removeprefix("user").strip(" :-")
+    return int(row) if row.isdecimal() else text
+
+
+def _summary(transcript: Transcript, *, fold: bool) -> list[str]:
+    header = transcript.header
+    given = [f"{k}={brief(v, 40)}" for k, v in transcript.parameters.items() if v is not None]
+    facts = {"Parameters": ", ".join(given) or "none", **_report.totals(transcript)}
+    if transcript.budget is not None:
+        facts["Budget"] = str(transcript.budget)
+    if header.latency or header.dropout:
+        facts["Network"] = f"latency {header.latency:g} s, dropout {header.dropout:g}"
+    facts["Digest"] = transcript.digest
+    if transcript.cut:
+        return labelled({"Result": "none", **facts})
+    return _report.result_lines(transcript.result, transcript.domain, facts, fold=fold)
+
+
+def timeline(events: Iterable[Event], *, fold: bool) -> Iterator[str]:
+    """A line for each event. With `fold`, only those at either end are put into words."""
+    stream = iter(events)
+    yield from map(_line, islice(stream, _FIRST_EVENTS if fold else None))
+    last = deque(enumerate(stream), maxlen=_LAST_EVENTS)
+    if last and (hidden := last[0][0]):
+        yield f"  … {counted(hidden, 'more event')}; --all or --round N shows them …"
+    yield from (_line(event) for _, event in last)
+
+
+def _line(event: Event) -> str:
+    when = f"  {event.time:.3f} s" if event.time else ""
+    return f"  round {event.round}{when}  {event}"

@@ -1,0 +1,178 @@
+"""A file's columns, as the data that one protocol takes.
+
+A file holds only text. The protocol's domain says whether "007" is a label or a number.
+"""
+
+import math
+import re
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, cast
+
+import attrs
+import numpy as np
+
+from ..actors import Bound, Coded, DataError, ModelError
+from ..mechanisms import (
+    AnswerError,
+    Bounds,
+    BudgetError,
+    Categories,
+    Domain,
+    ParameterError,
+    YesNo,
+)
+from .datafiles import Cells, DataFileError, Sheet, read_table
+
+Shape = Literal["column", "table", "unknown"]
+_ZERO_PADDED = re.compile(r"0[0-9]+")
+_NO_ANSWER = {"na", "n/a", "#n/a", "nan", "null"}
+_MANY_LABELS = 1000
+
+
+@attrs.frozen(eq=False)
+class Input:
+    """`data` is what `.run` takes, with the `counts` of its `sheet`."""
+
+    data: Any
+    sheet: Sheet
+    protocol: str
+    shape: Shape
+
+    @contextmanager
+    def explaining(self) -> Generator[None]:
+        """Restate a run's complaints about the data in terms of the file."""
+        names = list(self.sheet.columns)
+        try:
+            yield
+        except (ModelError, BudgetError, OSError):
+            raise
+        except Exception as error:
+            if self.shape == "column" and isinstance(self.data, Mapping):
+                raise _one_column_only(self.protocol, names) from None
+            fault = error
+            if isinstance(error, DataError) and error.row is not None:
+                column = error.column or (names[0] if len(names) == 1 else None)
+                place = self.sheet.locate(error.row) + (f", column {column!r}" if column else "")
+                fault = DataFileError(f"{place}: {error.reason}")
+            if self.shape == "table" and len(names) == 1:
+                fault.add_note(f"{self.protocol} takes several columns, but got only {names[0]}.")
+            elif self.shape == "unknown" and not isinstance(error, ParameterError):
+                fault.add_note(_what_a_datum_was(names, isinstance(self.data, Mapping)))
+            raise fault from None
+
+
+def read_input(
+    bound: Bound[Any],
+    source: str,
+    columns: Sequence[str] = (),
+    *,
+    counts: str | None = None,
+    categories_from_data: bool = False,
+) -> Input:
+    """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
+    domain = None if categories_from_data else bound.domain
+    wanted = columns or (list(domain) if isinstance(domain, dict) else ())
+    sheet = read_table(source, wanted, counts=counts)
+    return input_from(sheet, bound, chosen=bool(columns), domain=domain)
+
+
+def input_from(
+    sheet: Sheet, bound: Bound[Any], *, chosen: bool, domain: Domain | dict[str, Domain] | None
+) -> Input:
+    """`chosen` says that the user named the sheet's columns."""
+    name, cells = bound.protocol.name, sheet.columns
+    if isinstance(domain, dict):
+        declared = {_key(column): column for column in domain}
+        named = {declared.get(_key(column), column): held for column, held in cells.items()}
+        data = {column: _column(held, domain.get(column)) for column, held in named.items()}
+        return Input(data, sheet, name, "table")
+    shape = _shape_of(bound)
+    if bound.protocol.plan.model == "two-party":
+        if len(cells) != 2:
+            raise ParameterError(
+                f"{name} needs two columns, Alice's and then Bob's, but got {len(cells)} "
+                f"({_listed(list(cells))}). Give --column twice."
+            )
+        return Input(tuple(_column(held, domain) for held in cells.values()), sheet, name, "column")
+    if len(cells) > 1 and shape == "column" and not chosen:
+        raise _one_column_only(name, list(cells))
+    table = {column: _column(held, domain) for column, held in cells.items()}
+    is_table = len(table) != 1 or shape == "table"
+    return Input(table if is_table else next(iter(table.values())), sheet, name, shape)
+
+
+def _shape_of(bound: Bound[Any]) -> Shape:
+    """What a protocol takes, to judge by its own sample data."""
+    try:
+        sample = bound.instance(64, seed=0).data
+    except Exception:  # it makes none, or none so small
+        return "unknown"
+    if isinstance(sample, Mapping):
+        return "table"
+    rows: Any = sample.values if isinstance(sample, Coded) else sample
+    with suppress(TypeError, LookupError):
+        return "column" if np.isscalar(rows[0]) else "table"
+    return "unknown"
+
+
+def _column(cells: Cells, domain: Domain | None) -> Any:
+    values = _values(cells, domain)
+    if len(values) > _MANY_LABELS and {*map(type, values)} in ({int}, {float}, {float, type(None)}):
+        with suppress(OverflowError):  # the runtime checks an array at once, and labels one by one
+            kind = int if int in (type(values[0]), type(values[1])) else float
+            return np.array(values, kind)[cells.codes]
+    return Coded([math.nan if value is None else value for value in values], cells.codes)
+
+
+def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
+    labels = cells.labels
+    if isinstance(domain, Bounds):
+        return cells.numbers(whole=type(domain.low) is int and type(domain.high) is int)
+    if isinstance(domain, YesNo):
+        named = {_key(spelling) for spelling in (domain.yes, domain.no) if spelling}
+        return [None if label and _key(label) in _NO_ANSWER - named else label for label in labels]
+    if isinstance(domain, Categories):
+        values = cast(Sequence[Any], domain.values)
+        if len(values) == 2 and set(values) == {False, True} and (bits := _booleans(labels)):
+            return bits
+        are_numbers = isinstance(values, range) or {*map(type, values)} <= {int, float}
+        return cells.typed() if are_numbers else labels
+    if domain is not None or any(label and _ZERO_PADDED.fullmatch(label) for label in labels):
+        return labels
+    typed = cells.typed()
+    return (_booleans(labels) or typed) if typed == labels else typed
+
+
+def _booleans(labels: Sequence[str | None]) -> list[bool | None] | None:
+    try:
+        return [None if label is None else YesNo().parse(label) for label in labels]
+    except AnswerError:
+        return None
+
+
+def _key(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (", …" if names[12:] else "")
+
+
+def _one_column_only(protocol: str, names: Sequence[str]) -> ParameterError:
+    return ParameterError(
+        f"{protocol} takes one column, but got {len(names)}: {_listed(names)}. "
+        "Choose one with --column NAME."
+    )
+
+
+def _what_a_datum_was(names: Sequence[str], is_table: bool) -> str:
+    if is_table:
+        return (
+            f"Each datum was a row of {len(names)} columns ({_listed(names)}). "
+            "If the protocol takes one value, choose it with --column NAME."
+        )
+    return (
+        f"Each datum was one value, from the column {names[0]}. "
+        "If the protocol takes a row, give --column once for each of its columns."
+    )

@@ -1,0 +1,128 @@
+"""What a result may offer the command line, and the tables of those that offer nothing.
+
+Every method here is optional. A result that has one gains the matching option of `deniable run`.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast, runtime_checkable
+
+import numpy as np
+
+from .. import mechanisms
+from ..mechanisms import Array, Categories, Estimate
+from ..transcripts import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Table = dict[str, list[Any]]
+
+
+@runtime_checkable
+class Tabular(Protocol):
+    def table(self) -> Table:
+        """Columns of one length. They are printed, and `--table FILE` writes them."""
+        ...
+
+
+@runtime_checkable
+class Queryable(Protocol):
+    def query(self, text: str, /) -> Any:
+        """The answer to `--query TEXT`. Raises `ParameterError` if the text makes no sense."""
+        ...
+
+
+@runtime_checkable
+class Synthesizing(Protocol):
+    def synthetic(self, rows: int, seed: int | None, /) -> Mapping[str, Array]:
+        """The columns of `rows` made-up people, for `--synthetic FILE`."""
+        ...
+
+
+@runtime_checkable
+class Plottable(Protocol):
+    def plot(self, axes: "Axes", truth: Any, /) -> None:
+        """Draw for `--plot IMAGE`. `truth` is `None` without `--compare`."""
+        ...
+
+
+@runtime_checkable
+class Serializable(Protocol):
+    def as_json(self) -> Any:
+        """What `--json` prints, in place of the result's fields."""
+        ...
+
+
+def offers(result: object, method: str) -> bool:
+    """Whether its class has this method. A field that happens to have the name does not count."""
+    return callable(getattr(type(result), method, None))
+
+
+def as_json(result: Any) -> Any:
+    return plain(cast(Serializable, result).as_json() if offers(result, "as_json") else result)
+
+
+def is_estimates(result: object) -> TypeGuard[Mapping[Any, Estimate]]:
+    values = cast(Mapping[Any, Any], result).values() if isinstance(result, Mapping) else ()
+    return bool(values) and all(isinstance(value, Estimate) for value in values)
+
+
+def is_grouped_estimates(result: object) -> TypeGuard[Mapping[Any, Mapping[Any, Estimate]]]:
+    values = cast(Mapping[Any, Any], result).values() if isinstance(result, Mapping) else ()
+    return bool(values) and all(map(is_estimates, values))
+
+
+def are_shares(estimates: Mapping[Any, Estimate], domain: Any) -> bool:
+    """Whether they are a whole histogram. Means, or a few shares, do not add up to 1."""
+    return isinstance(domain, Categories) and list(estimates) == list(domain)
+
+
+def table_of(result: Any, domain: Any = None, truth: Any = None) -> Table | None:
+    """A result as columns, with the truth where it fits beside them; `None` if it is no table."""
+    if offers(result, "table"):
+        return {name: list(column) for name, column in cast(Tabular, result).table().items()}
+    if isinstance(result, Estimate):
+        return _of_estimates([result]) | ({"truth": [truth]} if np.isscalar(truth) else {})
+    if is_estimates(result):
+        return _of_histogram(result, domain, truth)
+    if is_grouped_estimates(result):
+        return _of_groups(result, domain, truth)
+    items: Any = result
+    if result.__class__ in (list, tuple) and is_estimates(numbered := dict(enumerate(items))):
+        truths = dict(enumerate(truth)) if np.ndim(truth) == 1 else None
+        return _of_histogram(numbered, None, truths)
+    return None
+
+
+def part_of(whole: Any, name: Any) -> Any:
+    return cast(Mapping[Any, Any], whole).get(name) if isinstance(whole, Mapping) else None
+
+
+def _of_estimates(estimates: list[Estimate]) -> Table:
+    return {
+        "estimate": [estimate.value for estimate in estimates],
+        "low": [estimate.low for estimate in estimates],
+        "high": [estimate.high for estimate in estimates],
+    }
+
+
+def _of_histogram(estimates: Mapping[Any, Estimate], domain: Any, truth: Any) -> Table:
+    is_whole = are_shares(estimates, domain)
+    table = {"category" if is_whole else "item": [*estimates]} | _of_estimates(
+        [*estimates.values()]
+    )
+    if is_whole:
+        table["projected"] = mechanisms.project_onto_simplex(np.array(table["estimate"])).tolist()
+    truths = [part_of(truth, name) for name in estimates]
+    return table | ({"truth": truths} if any(map(np.isscalar, truths)) else {})
+
+
+def _of_groups(groups: Mapping[Any, Mapping[Any, Estimate]], domain: Any, truth: Any) -> Table:
+    rows: list[dict[str, Any]] = []
+    for name, estimates in groups.items():
+        part = _of_histogram(estimates, part_of(domain, name) or domain, part_of(truth, name))
+        names = ["category", *list(part)[1:]]
+        for cells in zip(*part.values(), strict=True):
+            rows.append({"attribute": name, **dict(zip(names, cells, strict=True))})
+    columns = dict.fromkeys(column for row in rows for column in row)
+    return {column: [row.get(column) for row in rows] for column in columns}

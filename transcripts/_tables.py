@@ -1,0 +1,145 @@
+"""Writes tables as CSV, Parquet or JSON lines, a batch at a time and in one atomic step.
+
+Batches gather in a DuckDB file beside the target, so memory does not grow with the table.
+"""
+
+import errno
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ..mechanisms import Array, ParameterError
+from ._storage import replacing
+from ._wording import plain
+
+_FORMATS = {".csv": "csv, HEADER", ".parquet": "parquet", ".jsonl": "json"}
+TABLE_SUFFIXES = tuple(_FORMATS)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "memory_limit": "512MB",
+    "threads": 2,
+}
+
+
+class Labels(NamedTuple):
+    """A column whose row `i` holds `values[codes[i]]`, each something that JSON can hold."""
+
+    values: Sequence[Any]
+    codes: Array
+
+
+class Indices(NamedTuple):
+    """A column of whole numbers, in which -1 stands for an empty cell."""
+
+    numbers: Array
+
+
+Batch = Mapping[str, Array | Labels | Indices]
+
+
+def write_table(columns: Mapping[str, Sequence[Any] | Array], path: str | os.PathLike[str]) -> int:
+    """Write columns of one length as .csv, .parquet or .jsonl, and return the number of rows."""
+    if len({len(column) for column in columns.values()}) != 1:
+        raise ParameterError("A table needs one or more columns, all of one length.")
+    return write_batches([{str(name): _column(cells) for name, cells in columns.items()}], path)
+
+
+def _column(cells: Sequence[Any] | Array) -> Array | Labels:
+    if isinstance(cells, np.ndarray) and cells.ndim == 1:
+        if cells.dtype.kind in "biuf":
+            return np.ascontiguousarray(cells)
+        if cells.dtype.kind == "U":
+            values, codes = np.unique(cells, return_inverse=True)
+            return Labels(values.tolist(), codes)
+    values = [plain(cell) for cell in cells]
+    kinds = set(map(type, values))
+    if kinds == {bool} or (kinds == {int} and max(map(abs, values)) < 2**63):
+        return np.array(values)
+    if float in kinds and kinds <= {int, float, type(None)}:
+        return np.array(values, float)
+    if kinds == {int, type(None)} and max(abs(value or 0) for value in values) < 2**63:
+        return np.ma.masked_array([v or 0 for v in values], [v is None for v in values])
+    return Labels(values, np.arange(len(values)))
+
+
+def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str]) -> int:
+    """Write one or more batches that have the same columns, and return the number of rows."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _FORMATS:
+        raise ParameterError(f"A table's name must end in {', '.join(_FORMATS)}, not {path}.")
+    import duckdb
+
+    with replacing(path) as draft:
+        draft.touch()  # a folder that cannot be written to fails here, by the target's name
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=draft.parent) as scratch:
+            try:
+                with duckdb.connect(Path(scratch, "rows.duckdb"), config=_SETTINGS) as database:
+                    database.execute("SET enable_progress_bar = false")
+                    for number, batch in enumerate(batches):
+                        verb = "INSERT INTO rows" if number else "CREATE TABLE rows AS"
+                        _stage(database, verb, batch, suffix)
+                    options = f"FORMAT {_FORMATS[suffix]}, USE_TMP_FILE false"
+                    copied = database.execute(f"COPY rows TO {_literal(str(draft))} ({options})")
+                    return copied.fetchall()[0][0]
+            except duckdb.IOException as error:
+                raise OSError(errno.EIO, str(error), os.fspath(path)) from None
+            except RuntimeError as error:
+                if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
+                    raise error.__cause__ from None
+                raise
+
+
+def _stage(database: Any, verb: str, batch: Batch, suffix: str) -> None:
+    arrays: dict[str, Array] = {}
+    selected: list[str] = []
+    for position, (name, column) in enumerate(batch.items()):
+        source = f"c{position}"
+        if isinstance(column, Labels):
+            arrays[source], source = column.codes, _look_up(column.values, source, suffix)
+        elif isinstance(column, Indices):
+            arrays[source], source = column.numbers, f"nullif({source}, -1)"
+        elif isinstance(column, np.ma.MaskedArray):
+            masked: Any = column
+            arrays[source], arrays[f"m{position}"] = masked.data, masked.mask
+            source = f"CASE WHEN NOT m{position} THEN {source} END"
+        else:
+            arrays[source] = column
+            if column.dtype.kind == "f":
+                source = f"CASE WHEN isfinite({source}) THEN {source} END"
+        heading = _as_text(name, suffix == ".csv").replace('"', '""')
+        selected.append(f'{source} AS "{heading}"')
+    database.register("batch", arrays)
+    database.execute(f"{verb} SELECT {', '.join(selected)} FROM batch")
+    database.unregister("batch")
+
+
+def _look_up(values: Sequence[Any], codes: str, suffix: str) -> str:
+    """SQL for the value of each code. One JSON text reaches DuckDB far sooner than a list does."""
+    is_json = suffix == ".jsonl"
+    if not is_json:
+        values = [None if v is None else _as_text(v, suffix == ".csv") for v in values]
+    kind = "JSON" if is_json else "VARCHAR"
+    return f"from_json({_literal(_json(values))}, '[\"{kind}\"]')[{codes}::BIGINT + 1]"
+
+
+def _as_text(value: Any, for_spreadsheets: bool) -> str:
+    if not isinstance(value, str):
+        return _json(value)
+    is_formula = for_spreadsheets and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
