@@ -67,7 +67,9 @@ class Answerer:
             name: read_only(np.asarray(value.values[positions])) if type(value) is Each else value
             for name, value in question.parameters.items()
         }
-        answers: Array = np.asarray(question.form.function(self.data.arrays(rows), **parameters))
+        is_all = isinstance(rows, slice) and size == len(self.data)
+        arrays = self.data.whole if is_all else self.data.arrays(rows)
+        answers: Array = np.asarray(question.form.function(arrays, **parameters))
         if answers.shape[:1] != (size,):
             raise ScriptError(
                 f"The vectorized question {question.name} must return one answer for each row, "

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..mechanisms import Array
+from ..mechanisms import Array, Rows
 from ._data import Coded, Data, Numbers, Table
 from ._errors import DataError
 
@@ -18,6 +18,8 @@ from ._errors import DataError
 def as_data(source: Any) -> Data:
     if isinstance(source, Data):
         return source
+    if isinstance(source, Rows):
+        return Numbers(np.asarray(source))
     library = source.__class__.__module__.partition(".")[0]
     if library in ("pandas", "polars", "pyarrow"):
         names = getattr(source, "column_names", None) if library == "pyarrow" else None

@@ -38,6 +38,11 @@ class Data(ABC):
     def arrays(self, rows: slice | Array) -> Any:
         """Some rows as a read-only array; for a table, as a mapping of such arrays."""
 
+    @cached_property
+    def whole(self) -> Any:
+        """`arrays` of all rows. A curator may be asked about them many thousand times."""
+        return self.arrays(slice(None))
+
     @abstractmethod
     def take(self, rows: Array) -> "Data": ...
 

@@ -12,7 +12,6 @@ from ..mechanisms import RAGGED, AnswerError, Array, Coins, Randomizer, Rows, en
 from ..transcripts import pack, unpack
 from ..transcripts.records import Address, encode
 from ._answering import Answerer, Encode
-from ._data import read_only
 from ._errors import ScriptError
 from ._parsing import Holding
 from ._world import DeviceError, Disclosure
@@ -88,13 +87,12 @@ class Devices:
         question, holding = disclosure.question, self.holdings[disclosure.holder]
         parameters, counts = dict(question.parameters), holding.counts
         if question.form.takes_counts:
-            ones = np.ones(len(holding.data), np.int64)
-            parameters["counts"] = read_only(ones if counts is None else counts)
+            parameters["counts"] = holding.weights
         elif counts is not None:
             raise ScriptError(
                 f"The rows have counts, so the question {question.name} must take `counts` too."
             )
-        exact = np.asarray(question.form.function(holding.data.arrays(slice(None)), **parameters))
+        exact = np.asarray(question.form.function(holding.data.whole, **parameters))
         if exact.dtype.kind not in "biu" or exact.ndim > 1:
             raise AnswerError(
                 f"{question.name} must return an integer, or a vector of them: noise is discrete."

@@ -98,7 +98,7 @@ class Launch:
             if isinstance(notes := plan.hook("notes", values), str)
             else [*(notes or ())],
             users=users,
-            columns=list(first.columns) if isinstance(first, Table) else [],
+            columns=_columns(first),
             sizes={k: held.size if is_public else None for k, held in holdings.items() if k},
             counted=plan.model == "central" and settings.counts is not None,
             roles=plan.roles,
@@ -185,6 +185,14 @@ def _holdings(sources: Mapping[str | None, Data], domain: Domains, settings: Set
             raise DataError(_NOBODY)
         holdings[holder] = held if holder else held.expanded()
     return holdings
+
+
+def _columns(data: Data) -> list[str]:
+    """A table's column names; a 2-D array's are "0", "1" and so on."""
+    if isinstance(data, Table):
+        return list(data.columns)
+    is_matrix = isinstance(data.one(0), tuple | list) and data.arrays(slice(0, 1)).ndim == 2
+    return [str(column) for column in range(len(data.one(0)))] if is_matrix else []
 
 
 def _model(plan: Plan, wanted: Model | None) -> Model:

@@ -1,6 +1,7 @@
 """Checks data against its domain before a run, and sets aside those with an empty cell."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, cast
 
 import attrs
@@ -9,13 +10,13 @@ import numpy as np
 from ..mechanisms import AnswerError, Array, Categories, Domain, ParameterError
 from ..transcripts.records import MAX_USERS
 from ._containers import as_data
-from ._data import Coded, Data, Numbers, Table, distinct, look_up
+from ._data import Coded, Data, Numbers, Table, distinct, look_up, read_only
 from ._errors import DataError
 
 Domains = Domain | dict[str, Domain] | None
 
 
-@attrs.frozen
+@attrs.frozen(slots=False, eq=False)
 class Holding:
     """Parsed rows. `counts` are multiplicities, and `skipped` counts those with an empty cell."""
 
@@ -26,6 +27,10 @@ class Holding:
     @property
     def size(self) -> int:
         return len(self.data) if self.counts is None else int(self.counts.sum())
+
+    @cached_property
+    def weights(self) -> Array:
+        return read_only(np.ones(len(self.data), np.int64) if self.counts is None else self.counts)
 
     def expanded(self) -> "Holding":
         """One row for each person."""
