@@ -1,0 +1,31 @@
+"""What a test of code can conclude. It can refute a claim, and never establish one."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import attrs
+
+Verdict = Literal["violation", "suspect", "nothing found"]
+VERDICTS: tuple[Verdict, ...] = ("violation", "suspect", "nothing found")
+"""From the gravest down."""
+
+Progress = Callable[[str, int, int], None]
+"""Is told what is being done, how much of it is done, and how much there is at most."""
+
+
+@attrs.frozen
+class Finding:
+    """The outcome of one audit.
+
+    Attributes:
+        audit: Its name, such as "black-box attack".
+        tried: What was tried and how much could have shown, in a sentence or two.
+        witness: The evidence in plain words, unless nothing was found.
+        epsilon_lower: A lower confidence bound on the true ε, if this audit gives one.
+    """
+
+    audit: str
+    verdict: Verdict
+    tried: str
+    witness: str | None = None
+    epsilon_lower: float | None = None
