@@ -12,6 +12,7 @@ from ._protocol import Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
 from ._roles import Actor, Analyst, Curator, Functionality, Party, User, functionality
+from ._world import Passage
 
 __all__ = [
     "Actor",
@@ -31,6 +32,7 @@ __all__ = [
     "Network",
     "Options",
     "Party",
+    "Passage",
     "Protocol",
     "Question",
     "Replay",

@@ -9,12 +9,13 @@ import trio
 
 from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts.records import MAX_USERS, Model
-from ._launch import Engine, Launch, Settings
+from ._launch import Engine, Launch, Settings, budget_of
 from ._network import Network
 from ._outcome import Instance, Run
 from ._parsing import Domains, as_domain
 from ._performance import off_loop
 from ._plan import Script, named_parameters
+from ._world import Intercept
 
 if TYPE_CHECKING:
     from ._protocol import Protocol
@@ -38,6 +39,8 @@ class Options(TypedDict, total=False):
         missing: A public value for empty cells. Without it, those people take no part.
         categories_from_data: Read `categories`, or `low` and `high`, from the data. That leaks.
         instruments: trio instruments that watch the run's tasks.
+        public_seed: For audits: fixes the public coins, while `seed` varies the private ones.
+        intercept: For audits: sees every true answer, and decides what is released.
     """
 
     counts: Any
@@ -51,6 +54,8 @@ class Options(TypedDict, total=False):
     missing: Any
     categories_from_data: bool
     instruments: Sequence[trio.abc.Instrument]
+    public_seed: int | None
+    intercept: Intercept | None
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -109,6 +114,12 @@ class Bound(Generic[R]):
     def domain(self) -> Domains:
         plan = self.protocol.plan
         return as_domain(plan.hook("domain", plan.with_defaults(self.parameters)))
+
+    @property
+    def budget(self) -> Budget | None:
+        """What the protocol claims: its `budget=` hook, or else its `epsilon` and `delta`."""
+        plan = self.protocol.plan
+        return budget_of(plan, plan.with_defaults(self.parameters), None)
 
     def instance(self, users: int | None = None, *, seed: int | None = None) -> Instance:
         """Sample data from the protocol's `instance=` hook."""

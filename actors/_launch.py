@@ -25,6 +25,7 @@ from ._parsing import Domains, Holding, as_domain, observed_values, parse
 from ._performance import Part, Performance
 from ._plan import Plan, Script, named_parameters
 from ._runtime import Runtime
+from ._world import Intercept
 
 Engine = Literal["auto", "tasks", "batch"]
 Holdings = dict[str | None, Holding]
@@ -45,6 +46,12 @@ class Settings:
     missing: Any = None
     categories_from_data: bool = False
     instruments: Sequence[trio.abc.Instrument] = ()
+    public_seed: int | None = None
+    intercept: Intercept | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.seed is None and (self.intercept or self.public_seed is not None):
+            raise ParameterError("intercept and public_seed are for audits, and need a seed too.")
 
 
 class Launch:
@@ -64,7 +71,8 @@ class Launch:
         self._holdings = _holdings(sources, domain, settings)
         coins = Coins(settings.seed)
         self._private = Coins.from_key(coins.fork("private").bytes(16)).fork(plan.name)
-        header = self._header(domain, key=coins.fork("public").bytes(16))
+        public = coins if settings.public_seed is None else Coins(settings.public_seed)
+        header = self._header(domain, key=public.fork("public").bytes(16))
         self._engine = _engine(settings.engine, header)
         self._parts = parts_of(plan, values, header, settings.scripts or {})
         self._runtime = Runtime(header, plan.scripts)
@@ -87,7 +95,7 @@ class Launch:
             missing=pack(settings.missing),
             model=_model(plan, settings.model),
             neighbours=neighbours,
-            budget=pack(_budget(plan, values, settings.budget)),
+            budget=pack(budget_of(plan, values, settings.budget)),
             latency=network.latency,
             dropout=network.dropout,
             key=key,
@@ -119,7 +127,7 @@ class Launch:
         tasks = DeviceTasks(devices, runtime.cast) if self._engine == "tasks" else None
         performance = Performance(runtime, Asking(runtime), devices, self._parts)
         writer = Writer(header, self._settings.out)
-        runtime.world = Live(devices, tasks, writer, runtime.is_solo)
+        runtime.world = Live(devices, tasks, writer, runtime.is_solo, self._settings.intercept)
         try:
             result = performance.play(self._settings.instruments)
             epsilon, delta = runtime.guard.ledger.most_spent() if header.guarded else (None, None)
@@ -208,7 +216,7 @@ def _model(plan: Plan, wanted: Model | None) -> Model:
     return wanted
 
 
-def _budget(plan: Plan, values: Mapping[str, Any], given: Budget | float | None) -> Budget | None:
+def budget_of(plan: Plan, values: Mapping[str, Any], given: Budget | float | None) -> Budget | None:
     budget = plan.hook("budget", values) if given is None else given
     if budget is None and plan.hooks["budget"] is None and "epsilon" in values:
         return Budget(values["epsilon"], values.get("delta") or 0.0)

@@ -1,6 +1,7 @@
 """The world of a real run: it draws releases from the devices and writes the transcript."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -11,16 +12,22 @@ from ..transcripts.records import Address, Collected, Deed, Definition, Group, R
 from ._device_tasks import DeviceTasks
 from ._devices import Devices
 from ._seats import Seat
-from ._world import Disclosure, World
+from ._world import Disclosure, Intercept, Passage, World
 
 
 class Live(World):
     """With several scripts, each step's records are held back and written in the actors' order."""
 
     def __init__(
-        self, devices: Devices, tasks: DeviceTasks | None, writer: Writer, is_solo: bool
+        self,
+        devices: Devices,
+        tasks: DeviceTasks | None,
+        writer: Writer,
+        is_solo: bool,
+        intercept: Intercept | None,
     ) -> None:
         self._devices, self._tasks, self._writer, self._is_solo = devices, tasks, writer, is_solo
+        self._intercept = intercept
         self.has_device_tasks = tasks is not None
         self._definitions: list[Definition | Group] = []
         self._deeds: list[tuple[int, Deed, int]] = []
@@ -41,7 +48,16 @@ class Live(World):
         await self._tasks.consult(disclosure)
 
     def randomize(self, disclosure: Disclosure, author: Address, number: int) -> Any:
-        return self._devices.randomize(disclosure, author, number)
+        if self._intercept is None:
+            return self._devices.randomize(disclosure, author, number)
+        usage, asked = (
+            disclosure.instance,
+            (disclosure.holder, disclosure.rows, disclosure.question),
+        )
+        passage = Passage(author, number, *asked, usage.mechanism, usage.number, disclosure.exact)
+        return self._intercept(
+            passage, partial(self._devices.randomize, disclosure, author, number)
+        )
 
     def define(self, record: Definition | Group) -> None:
         if self._is_solo:

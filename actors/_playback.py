@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Container
 from typing import Any, NoReturn
 
+from ..mechanisms import Mechanism
 from ..transcripts import Glossary, Transcript, alike, unpack
 from ..transcripts.records import (
     Address,
@@ -21,9 +22,12 @@ from ..transcripts.records import (
 from ._asking import Asking
 from ._deadlock import script_line
 from ._errors import Halt
+from ._questions import Question
 from ._runtime import Runtime
 from ._seats import Seat
 from ._world import Disclosure, World
+
+Watch = Callable[[int, Question[...], Mechanism], None]
 
 
 class Divergence(Exception):
@@ -37,9 +41,15 @@ class Playback(World):
     """Deeds of `played` actors are posted at the step in which they were recorded."""
 
     def __init__(
-        self, transcript: Transcript, runtime: Runtime, asking: Asking, played: Container[Address]
+        self,
+        transcript: Transcript,
+        runtime: Runtime,
+        asking: Asking,
+        played: Container[Address],
+        watch: Watch | None,
     ) -> None:
         self._runtime, self._asking, self._played = runtime, asking, played
+        self._watch, self._consulted = watch, dict[int, Disclosure]()
         self.recorded, self.replayed = Glossary(runtime.header), Glossary(runtime.header)
         self._deeds = transcript.deeds(self.recorded)
         self._next, self.read = next(self._deeds, None), 0
@@ -72,6 +82,8 @@ class Playback(World):
         deed = self._upcoming(seat.address, ahead)
         if isinstance(deed, (Ask, Release)) and deed.query.name == disclosure.query.name:
             disclosure.query.width = deed.query.width
+        if self._watch:
+            self._consulted[id(disclosure.query)] = disclosure
 
     def randomize(self, disclosure: Disclosure, author: Address, number: int) -> None:
         return None
@@ -87,6 +99,9 @@ class Playback(World):
         index, _ = self._due[seat.address].popleft()
         if recorded != deed and not self._nearly(recorded, deed):
             self._diverge(seat, index, recorded, deed)
+        if self._watch and isinstance(deed, (Ask, Release)):
+            disclosure = self._consulted.pop(id(deed.query))
+            self._watch(index, disclosure.question, disclosure.instance.mechanism)
 
     def _nearly(self, recorded: Deed, deed: Deed) -> bool:
         """Equal but for the last bits of floats, which also move a mechanism's key."""

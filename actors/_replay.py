@@ -28,7 +28,7 @@ from ._deadlock import script_line
 from ._launch import parts_of
 from ._performance import Performance
 from ._plan import Plan
-from ._playback import Divergence, Playback
+from ._playback import Divergence, Playback, Watch
 from ._protocol import Protocol
 from ._questions import Question
 from ._runtime import Runtime
@@ -87,10 +87,13 @@ class Replay:
         return "\n".join(lines)
 
 
-def replay(transcript: Transcript, protocol: Protocol[Any] | Bound[Any]) -> Replay:
+def replay(
+    transcript: Transcript, protocol: Protocol[Any] | Bound[Any], *, watch: Watch | None = None
+) -> Replay:
     """Rerun `protocol`'s scripts on the recorded releases, and compare all that they do.
 
-    The parameters are the recorded ones, unless `protocol` comes with its own.
+    The parameters are the recorded ones, unless `protocol` comes with its own. `watch` is told the
+    index of each matching record that puts a question, with the question's and mechanism's code.
     """
     header = transcript.header
     bound = protocol if isinstance(protocol, Bound) else protocol()
@@ -110,7 +113,7 @@ def replay(transcript: Transcript, protocol: Protocol[Any] | Bound[Any]) -> Repl
     values = plan.with_defaults(unpack_named(header.parameters, runtime.known) | bound.parameters)
     parts = {a: part for a, part in parts_of(plan, values, header, {}).items() if a not in played}
     asking = Asking(runtime)
-    playback = runtime.world = Playback(transcript, runtime, asking, played)
+    playback = runtime.world = Playback(transcript, runtime, asking, played, watch)
     result = difference = None
     try:
         result = Performance(runtime, asking, None, parts).play()

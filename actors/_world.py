@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import trio
 
-from ..mechanisms import Rows, Sensitivity
+from ..mechanisms import Mechanism, Rows, Sensitivity
 from ..transcripts.records import Address, Collected, Deed, Definition, Group, Query, Release, Reply
 from ._questions import Question
 from ._seats import Seat, Usage
@@ -26,6 +26,31 @@ class Disclosure:
     query: Query
     exact: Any = None
     """The true answers. They never leave the devices."""
+
+
+@attrs.frozen(eq=False)
+class Passage:
+    """One question at the door, as an audit that holds the data may watch it.
+
+    Attributes:
+        number: How many questions its author had put before.
+        holder: The curator or party who answers, or `None` if the users in `rows` do.
+        instance: Which of its author's stateful mechanisms this is.
+        exact: The true answers: a total, or the randomizer's code for each row.
+    """
+
+    author: Address
+    number: int
+    holder: str | None
+    rows: Rows
+    question: Question[...]
+    mechanism: Mechanism
+    instance: int | None
+    exact: Any
+
+
+Intercept = Callable[[Passage, Callable[[], Any]], Any]
+"""Gives the release for a passage. Its second argument makes the usual one."""
 
 
 class DeviceError(Exception):

@@ -7,11 +7,11 @@ every draw here is defined by the stream's bytes and by integer arithmetic alone
 import builtins
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cached_property
 from hashlib import sha256
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
@@ -24,6 +24,7 @@ from ._rows import Numbers
 T = TypeVar("T")
 Size = int | tuple[int, ...]
 KEY_BYTES = 16
+_MOST_SPARE = 1024
 
 
 class Coins:
@@ -139,7 +140,7 @@ class Coins:
     def discrete_laplace(self, scale: float | Fraction, size: Size) -> Array: ...
     def discrete_laplace(self, scale: float | Fraction, size: Size | None = None) -> int | Array:
         """Integers with P(z) exactly proportional to exp(-|z| / scale)."""
-        return _shaped(_noise.discrete_laplace(scale, self.for_rows(range(_count(size)))), size)
+        return self._noise(_noise.discrete_laplace, scale, size)
 
     @overload
     def discrete_gaussian(self, variance: float | Fraction) -> int: ...
@@ -149,13 +150,28 @@ class Coins:
         self, variance: float | Fraction, size: Size | None = None
     ) -> int | Array:
         """Integers with P(z) exactly proportional to exp(-z² / (2 variance))."""
-        coins = self.for_rows(range(_count(size)))
-        return _shaped(_noise.discrete_gaussian(variance, coins), size)
+        return self._noise(_noise.discrete_gaussian, variance, size)
+
+    @cached_property
+    def _spare(self) -> dict[tuple[object, ...], tuple[int, list[int]]]:
+        return {}
+
+    def _noise(
+        self, law: Callable[[Any, RowCoins], Array], width: Any, size: Size | None
+    ) -> int | Array:
+        if size is not None:
+            return law(width, self.for_rows(range(_count(size)))).reshape(size)
+        # One draw costs as much as a hundred, so single ones are made ahead, in growing batches.
+        key = law, width, type(width) is bool
+        batch, spare = self._spare.get(key) or (4, list[int]())
+        if not spare:
+            if len(self._spare) > _MOST_SPARE:
+                self._spare.clear()
+            batch = min(2 * batch, _MOST_SPARE)
+            spare = law(width, self.for_rows(range(batch))).tolist()
+            self._spare[key] = batch, spare
+        return spare.pop()
 
 
-def _count(size: Size | None) -> int:
-    return 1 if size is None else math.prod(size) if isinstance(size, tuple) else int(size)
-
-
-def _shaped(draws: Array, size: Size | None) -> int | Array:
-    return int(draws[0]) if size is None else draws.reshape(size)
+def _count(size: Size) -> int:
+    return math.prod(size) if isinstance(size, tuple) else int(size)

@@ -82,6 +82,12 @@ class NoisyCount(Randomizer[Estimate]):
     def sample(self, codes: Array, coins: RowCoins) -> Array:
         return codes + self._noise(_ONE_ROW, coins)
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        # Relative to a true 0, which keeps the digits that huge noise would swamp.
+        if self.rho:
+            return self.rho * (2.0 * reports[:, None] - 1) * codes
+        return (self.epsilon or 0.0) * np.where(reports[:, None] > 0, 1.0, -1.0) * codes
+
     def accept(self, values: Sequence[Any] | Array) -> Array:
         reports = np.asarray(values)
         if reports.size and reports.dtype.kind not in "biu":

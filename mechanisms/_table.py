@@ -87,6 +87,10 @@ class TableRandomizer(Randomizer[Any]):
             found += (self._starts[codes, found + (1 << bit)] <= words) << bit
         return found.astype(self.outputs.dtype)
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        with np.errstate(divide="ignore"):  # a report that no input gives is impossible
+            return np.log(self.probabilities[codes][:, reports].T)
+
     def _scores(self, targets: Array) -> Array:
         """Scores for the outputs whose mean under each input is its target, with least variance."""
         table = self.probabilities

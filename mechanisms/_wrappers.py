@@ -50,6 +50,9 @@ class _Wrapper(Randomizer[E]):
     def sample(self, codes: Array, coins: RowCoins) -> Array:
         return self.mechanism.sample(codes, coins)
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        return self.mechanism.log_likelihood(reports, codes)
+
     def accept(self, values: Sequence[Any] | Array) -> Array:
         return self.mechanism.accept(values)
 
@@ -139,7 +142,7 @@ class AtMost(_Wrapper[E]):
         return f"AtMost({self.limit}, {self.mechanism}{default})"
 
     @property
-    def _idle(self) -> int:
+    def idle_code(self) -> int:
         """The code of the default; that of `None` is one past the last."""
         code = self.mechanism.options.code(self.default)
         return len(self.mechanism.options) if code is None else code
@@ -151,19 +154,26 @@ class AtMost(_Wrapper[E]):
     def encode(self, answers: Sequence[Any] | Array) -> Array:
         options = self.mechanism.options
         if self.default is None and getattr(answers, "dtype", object) == np.dtype(object):
-            return options.encode(answers, none=self._idle)
+            return options.encode(answers, none=self.idle_code)
         return self.mechanism.encode(answers).astype(options.dtype)
 
     def sample(self, codes: Array, coins: RowCoins) -> Array:
         inner = self.mechanism
         if self.default is None:
             # The randomizer reads the first word. Responding to a uniform answer is uniform.
-            guesses = coins.words(2)[:, 1] % np.uint64(self._idle)
-            codes = np.where(codes == self._idle, guesses.astype(codes.dtype), codes)
+            guesses = coins.words(2)[:, 1] % np.uint64(self.idle_code)
+            codes = np.where(codes == self.idle_code, guesses.astype(codes.dtype), codes)
         return inner.sample(codes if inner.categories else codes.view(bool), coins)
 
+    def log_likelihood(self, reports: Array, codes: Array) -> Array:
+        """Of one report, given the code that is left after the limit has had its say."""
+        options = np.arange(len(self.mechanism.options))
+        each = self.mechanism.log_likelihood(reports, options)
+        uniform = np.logaddexp.reduce(each, axis=1, keepdims=True) - np.log(len(options))
+        return np.hstack([each, uniform])[:, codes]
+
     def sampler(self, size: int, coins: Coins) -> Sampler:
-        used, idle = np.zeros(size, np.int64), self._idle
+        used, idle = np.zeros(size, np.int64), self.idle_code
 
         def release(codes: Array, rows: Rows, coins: RowCoins) -> Array:
             speaks = codes != idle
