@@ -1,45 +1,271 @@
-"""A quantile of a numeric column, found adaptively."""
+"""A quantile of a numeric column: two adaptive searches, and their one-round rival."""
+
+import bisect
+import math
+from typing import Literal
 
 import numpy as np
 
-from ...actors import Analyst, Instance, protocol, question
-from ...mechanisms import Array, Bounds, Coins, RandomizedResponse
+from ...actors import Analyst, Instance, Users, each, protocol, question
+from ...mechanisms import (
+    Array,
+    Bounds,
+    Coins,
+    Estimate,
+    NoAnswersError,
+    ParameterError,
+    RandomizedResponse,
+    whole,
+)
+from ._bits import dot
+from ._grid import Grid
+from ._public_coins import public_words
+
+Method = Literal["weights", "bisect", "haar"]
+Response = RandomizedResponse[Estimate]
+_ROUNDS_PER_BIT = 8
 
 
-@question
-def at_most(value: float, *, threshold: float) -> bool:
+@question(vectorized=True)
+def at_most(value: Array, *, threshold: float) -> Array:
     return value <= threshold
 
 
-def bounds(*, low: int, high: int) -> Bounds:
+@question(vectorized=True)
+def is_whole(value: Array) -> Array:
+    return value % 1 == 0
+
+
+@question(vectorized=True)
+def in_left_half(
+    value: Array, *, origin: float, step: float, last: int, top: float, key: bytes, row: Array
+) -> Array:
+    """Whether the value is in the left half of its node, at the user's own level, masked."""
+    nearest = np.ceil((value - origin) / step - 0.5).astype(np.int64).clip(0, last - 1)
+    point = np.where(value > top, last, nearest).astype(np.uint64)
+    height, mask = _heights_and_masks(key, row, last.bit_length())
+    child = point >> height
+    return (child & 1 == 0) ^ dot(child >> 1, mask)
+
+
+def _heights_and_masks(key: bytes, rows: Array, bits: int) -> tuple[Array, Array]:
+    height, mask = public_words(key, rows, 2)
+    return height % np.uint64(bits), mask
+
+
+def bounds(*, low: float | None = None, high: float | None = None) -> Bounds:
+    if low is None or high is None:
+        raise ParameterError(
+            "Give public bounds with --low and --high (low= and high= in Python). Wide ones cost "
+            "little. Taking them from the data, with --categories-from-data, reveals its extremes."
+        )
     return Bounds(low, high)
 
 
-def uniform_sample(coins: Coins, users: int = 10_000, *, low: int = 0, high: int = 255) -> Instance:
-    return Instance(low + coins.below(high - low + 1, users), parameters={"low": low, "high": high})
+def random_interval(
+    coins: Coins,
+    users: int = 10_000,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    step: float | None = None,
+    bits: int = 8,
+) -> Instance:
+    """Values that are uniform on a random interval, whose width is a random power of two.
+
+    Args:
+        bits: Without bounds, sample data lies in 0..2^bits - 1.
+    """
+    low = 0 if low is None else low
+    high = low + 2 ** whole("bits", bits, most=52) - 1 if high is None else high
+    grid = Grid.of(Bounds(low, high), step)
+    least = min(4, grid.bits)
+    width = min(2 ** (least + coins.below(grid.bits - least + 1)), grid.size)
+    points = coins.below(grid.size - width + 1) + coins.below(width, users)
+    scale = math.lcm(grid.origin.denominator, grid.step.denominator)
+    values = (points * float(grid.step * scale) + float(grid.origin * scale)) / scale
+    if scale == 1 and max(-low, high) < 2**53:
+        values = values.astype(np.int64)
+    step = 1 if step is None and grid.step == 1 and grid.origin == low else step
+    return Instance(values, parameters={"low": low, "high": high, "step": step})
 
 
 def true_quantile(data: Array, *, q: float) -> float:
     return np.quantile(data, q, method="inverted_cdf").item()
 
 
-@protocol(model="sequential", domain=bounds, instance=uniform_sample, truth=true_quantile)
+def rank_error(result: float, data: Array, *, q: float) -> float:
+    """The distance from q to [P(x < result), P(x ≤ result)]: 0 for any true q-quantile."""
+    return max(0.0, float(np.mean(data < result)) - q, q - float(np.mean(data <= result)))
+
+
+@protocol(
+    model="sequential",
+    domain=bounds,
+    instance=random_interval,
+    truth=true_quantile,
+    error=rank_error,
+)
 async def quantile(
-    analyst: Analyst, *, low: int, high: int, epsilon: float = 1.0, q: float = 0.5
-) -> int:
-    """Find a quantile by binary search, with a fresh group of users for each step.
+    analyst: Analyst,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    q: float = 0.5,
+    epsilon: float = 1.0,
+    method: Method = "weights",
+    step: float | None = None,
+) -> float:
+    """Find the median or another quantile, by asking fresh users "is your value at most t?".
+
+    Privacy: ε-locally private for any change to one user's value; each user sends one bit.
+    Accuracy: the share of users below the result misses q by about 0.01 for 10,000 users at
+    ε = 1, and by half that for four times as many. A q nearer than that to 0 or 1 cannot be told
+    from them, and the result may then lie anywhere between the data and the bound.
+    Source: noisy binary search, as in Aamand et al., ICML 2025.
 
     Args:
         low: The least value. Smaller ones count as this.
         high: The greatest value. Larger ones count as this.
-        epsilon: Privacy loss for each user. Smaller hides more.
         q: The share of users at or below the result; 0.5 is the median.
+        epsilon: Privacy loss for each user. Smaller hides more.
+        method: "weights" can take back a wrong turn, and errs least. "bisect" is plain binary
+            search, in an eighth of the rounds. "haar" needs one round only, and errs most.
+        step: The spacing of possible results, from low up. By default it is 1 between whole
+            bounds that are 20 or more apart, and else a power of ten that gives 1,000 steps or
+            more; "weights" chooses between these two by asking a few users if their values are whole.
     """
-    for group in analyst.users.split((high - low).bit_length()):
-        middle = (low + high) // 2
-        answers = await analyst.ask(group, at_most(threshold=middle), RandomizedResponse(epsilon))
-        if answers.estimate().value >= q:
-            high = middle
+    if isinstance(q, bool) or not isinstance(q, float | np.floating) or not 0 < q < 1:
+        raise ParameterError(
+            f"q must lie strictly between 0 and 1, not {q!r}. The 90th percentile is q = 0.9."
+        )
+    if method not in _SEARCHES:
+        raise ParameterError(f"method must be one of {', '.join(_SEARCHES)}, not {method!r}.")
+    span, users, response = bounds(low=low, high=high), analyst.users, RandomizedResponse(epsilon)
+    grid = Grid.of(span, step)
+    if len(users) < grid.bits:
+        raise ParameterError(
+            f"A search among {grid.size:,} values needs at least {grid.bits} users, but there are "
+            f"only {len(users)}. For a useful result it needs hundreds."
+        )
+    if step is None and method == "weights":
+        grid, users = await _fitting_grid(analyst, span, response)
+    found = await _SEARCHES[method](analyst, users, grid, float(q), response)
+    if found is None:
+        raise NoAnswersError(
+            "Every user dropped out, and a quantile needs answers. Ask more users."
+        )
+    return grid.value(found)
+
+
+async def _fitting_grid(analyst: Analyst, span: Bounds, response: Response) -> tuple[Grid, Users]:
+    """Whole numbers if most values are whole, and else a fine grid; and who is left to ask."""
+    users, fine = analyst.users, Grid.fine(span)
+    enough = math.ceil(30 / (1 - 2 * response.flip_probability) ** 2)  # five standard deviations
+    if fine.step >= 1 or span.low % 1 or span.high % 1 or len(users) < 5 * enough:
+        return Grid.of(span, None), users
+    few, rest = users.split([enough])
+    answers = await analyst.ask(few, is_whole, response)
+    if 2 * len(answers) < enough:
+        return Grid.of(span, None), rest
+    return Grid.of(span, 1) if answers.estimate().value > 0.5 else fine, rest
+
+
+async def _weights(
+    analyst: Analyst, users: Users, grid: Grid, q: float, response: Response
+) -> int | None:
+    """Keep a weight on every point, ask at the weighted median, and favour the likelier side."""
+    rounds = min(_ROUNDS_PER_BIT * grid.bits, len(users))
+    gain = 2 * math.sqrt(grid.bits * math.log(2) / rounds)
+    flip = response.flip_probability
+    par = flip + q * (1 - 2 * flip)  # the rate of yes at a threshold that is just right
+    belief, heard = _Belief(grid.size), 0
+    for group in users.split(rounds):
+        cut = belief.evenest_cut()
+        answers = await analyst.ask(group, at_most(threshold=grid.border(cut)), response)
+        if count := len(answers):
+            excess = np.count_nonzero(answers.reports) - count * par
+            evidence = gain * excess / math.sqrt(count * par * (1 - par))
+            # Rounded, so that no platform's exp can change the next question.
+            belief.scale_below(cut, round(math.exp(min(max(evidence, -2), 2)), 4))
+            heard += count
+    return belief.median()[0] if heard else None
+
+
+class _Belief:
+    """A weight on each of 0..size-1, held as the masses of intervals."""
+
+    def __init__(self, size: int) -> None:
+        self._edges, self._masses = [0, size], np.ones(1)
+
+    def median(self) -> tuple[int, float, float]:
+        """The weighted median, and the masses strictly below and above it."""
+        masses, totals = self._masses, self._masses.cumsum()
+        at = int(totals.searchsorted(totals[-1] / 2))
+        below = float(totals[at - 1]) if at else 0.0
+        above = float(masses[:at:-1].cumsum()[-1]) if at + 1 < len(masses) else 0.0
+        width = self._edges[at + 1] - self._edges[at]
+        weight = float(masses[at]) / width
+        offset = min(int((float(totals[-1]) / 2 - below) / weight), width - 1)
+        return (
+            self._edges[at] + offset,
+            below + offset * weight,
+            above + (width - 1 - offset) * weight,
+        )
+
+    def evenest_cut(self) -> int:
+        """The first point of the upper side. A heavy point gets tested from both sides in turn."""
+        point, below, above = self.median()
+        return min(max(point + (above > below), 1), self._edges[-1] - 1)
+
+    def scale_below(self, cut: int, factor: float) -> None:
+        edges, masses = self._edges, self._masses
+        at = bisect.bisect_left(edges, cut)
+        if edges[at] != cut:
+            start, stop, mass = edges[at - 1], edges[at], masses[at - 1]
+            parts = mass * ((cut - start) / (stop - start)), mass * ((stop - cut) / (stop - start))
+            masses = np.concatenate([masses[: at - 1], parts, masses[at:]])
+            edges.insert(at, cut)
+        masses[:at] *= factor
+        self._masses = masses / masses.max()
+
+
+async def _bisect(
+    analyst: Analyst, users: Users, grid: Grid, q: float, response: Response
+) -> int | None:
+    first, last = 0, grid.size - 1
+    for group in users.split(grid.bits):
+        if first == last:
+            break
+        cut = (first + last) // 2 + 1
+        if answers := await analyst.ask(group, at_most(threshold=grid.border(cut)), response):
+            first, last = (first, cut - 1) if answers.estimate().value >= q else (cut, last)
+    return None if last - first == grid.size - 1 else (first + last) // 2
+
+
+async def _haar(
+    analyst: Analyst, users: Users, grid: Grid, q: float, response: Response
+) -> int | None:
+    """Every user reports on one level of a binary tree; the search descends it afterwards."""
+    key, last = analyst.coins.bytes(16), grid.size - 1
+    spacing = {"origin": float(grid.origin), "step": float(grid.step)}
+    asked = in_left_half(**spacing, last=last, top=grid.border(last), key=key, row=each(users))
+    answers = await analyst.ask(users, asked, response)
+    heights, masks = _heights_and_masks(key, np.asarray(answers.users), grid.bits)
+    heights = heights.astype(np.uint8)
+    node, before, mass = 0, 0.0, 1.0
+    for height in reversed(range(grid.bits)):
+        own = np.flatnonzero(heights == height)
+        unmasked = answers.reports[own] ^ dot(node, masks[own])  # other nodes' users become coins
+        lean = 2 * response.estimate(unmasked).value - 1 if own.size else 0.0
+        left = min(max((mass + lean) / 2, 0.0), mass)
+        if (2 * node + 1) << height > last:
+            node = 2 * node
+        elif before + left >= q:
+            node, mass = 2 * node, left
         else:
-            low = min(middle + 1, high)
-    return low
+            node, before, mass = 2 * node + 1, before + left, mass - left
+    return node if answers else None
+
+
+_SEARCHES = {"weights": _weights, "bisect": _bisect, "haar": _haar}
