@@ -1,0 +1,144 @@
+"""What a wrapped protocol is handed in place of an analyst."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from ...actors import ModelError, Network, Question, ScriptError, Users, each
+from ...mechanisms import Answers, Array, Coins, Randomizer, Rows, whole
+from ...transcripts import Each
+
+Who = int | Iterable[int]
+
+
+class Ask(NamedTuple):
+    users: Rows
+    question: Question[...]
+    mechanism: Randomizer[Any]
+
+    def question_for(self, places: Array) -> Question[...]:
+        """The question as it is put to some of the users, by their places in the group."""
+        own = {name: _some(values, places) for name, values in self._dealt_out().items()}
+        return self.question(**own) if own else self.question
+
+    def variants(self) -> Iterator[tuple[Array, Question[...]]]:
+        """Each distinct setting of the `each` parameters, with the places of those who get it."""
+        dealt_out = self._dealt_out()
+        if not dealt_out:
+            yield np.arange(len(self.users)), self.question
+            return
+        columns = [v.tolist() if isinstance(v, np.ndarray) else v for v in dealt_out.values()]
+        groups: dict[Any, tuple[tuple[Any, ...], list[int]]] = {}
+        for place, setting in enumerate(zip(*columns, strict=True)):
+            is_plain = all(type(value) in (bool, int, float, str) for value in setting)
+            groups.setdefault(repr(setting) if is_plain else place, (setting, []))[1].append(place)
+        for setting, places in groups.values():
+            yield np.array(places), self.question(**dict(zip(dealt_out, setting, strict=True)))
+
+    def _dealt_out(self) -> dict[str, Sequence[Any] | Array]:
+        parameters = self.question.parameters
+        return {name: value.values for name, value in parameters.items() if type(value) is Each}
+
+
+def _some(values: Sequence[Any] | Array, places: Array) -> Any:
+    return each(values[places] if isinstance(values, np.ndarray) else [values[i] for i in places])
+
+
+class StandIn(ABC):
+    """Has an analyst's `users`, coins, `ask`, `ask_all` and `among`. Its users may be virtual."""
+
+    network = Network()
+    """Virtual users never drop out."""
+
+    def __init__(self, actor: Any, users: Users, size: int) -> None:
+        self._actor, self.users, self._size = actor, users, size
+        self.coins: Coins = actor.coins
+        self._has_spoken = np.zeros(size, bool)
+
+    @staticmethod
+    def virtual(users: int, coins: Coins) -> Users:
+        return Users(range(whole("The number of virtual users", users)), coins)
+
+    @property
+    def columns(self) -> list[str]:
+        return self._actor.columns
+
+    def shared_coins(self, label: str) -> Coins:
+        return self._actor.shared_coins(label)
+
+    def among(self, users: Iterable[int]) -> Self:
+        narrowed = copy.copy(self)
+        narrowed.users = Users(users, self.coins)
+        return narrowed
+
+    async def ask(
+        self,
+        who: Who,
+        question: Question[...],
+        mechanism: Randomizer[Any],
+        *,
+        timeout: float | None = None,
+        via: object = None,
+    ) -> Answers[Any]:
+        if via is not None:
+            _refuse("has answers go via a functionality")
+        return (await self.ask_all([(who, question, mechanism)], timeout=timeout))[0]
+
+    async def ask_all(
+        self,
+        asks: Iterable[tuple[Who, Question[...], Randomizer[Any]]],
+        *,
+        timeout: float | None = None,
+    ) -> list[Answers[Any]]:
+        return await self._simulate([self._checked(*ask) for ask in asks], timeout)
+
+    @abstractmethod
+    async def _simulate(self, asks: list[Ask], timeout: float | None) -> list[Answers[Any]]: ...
+
+    def _checked(self, who: Any, question: Question[...], mechanism: Randomizer[Any]) -> Ask:
+        if type(question) is not Question:
+            raise ScriptError(f"{question!r} is not a question. Mark its function with @question.")
+        question.check()
+        users = Rows([int(who)] if isinstance(who, int | np.integer) else who)  # pyright: ignore
+        numbers = np.sort(np.asarray(users))
+        if len(numbers) and not 0 <= numbers[0] <= numbers[-1] < self._size:
+            raise ScriptError(f"There is no such user: they are numbered 0 to {self._size - 1}.")
+        for twice in numbers[1:][numbers[1:] == numbers[:-1]][:1].tolist():
+            raise ScriptError(f"A group holds user {twice} twice. To ask twice, use ask_all.")
+        for name, value in question.parameters.items():
+            if type(value) is Each and len(value.values) != len(users):
+                raise ScriptError(
+                    f"each() gives {name} {len(value.values):,} values for {len(users):,} rows."
+                )
+        return Ask(users, question, mechanism)
+
+    def _only_once(self, asks: list[Ask], why: str) -> None:
+        for ask in asks:
+            again = self._has_spoken[ask.users.selector]
+            if again.any():
+                raise ModelError(
+                    f"The wrapped protocol asks user {ask.users[int(again.argmax())]} a second "
+                    f"question, but {why}. Wrap it in sequentialize() first."
+                )
+            self._has_spoken[ask.users.selector] = True
+
+    @property
+    def curator(self) -> NoReturn:
+        _refuse("has a curator")
+
+    async def send(self, *_: object, **__: object) -> NoReturn:
+        _refuse("sends messages")
+
+    async def receive(self, *_: object, **__: object) -> NoReturn:
+        _refuse("receives messages")
+
+    receive_from = receive
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ModelError(
+        f"The wrapped protocol {what}, but a reduction wraps local protocols that only ask users."
+    )
