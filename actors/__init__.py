@@ -8,6 +8,7 @@ from ._errors import DataError, DeadlockError, ModelError, ScriptError
 from ._groups import Holder, Users
 from ._network import Network
 from ._outcome import Comparison, Instance, Run
+from ._private_views import View
 from ._protocol import Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
@@ -41,6 +42,7 @@ __all__ = [
     "ScriptError",
     "User",
     "Users",
+    "View",
     "datum",
     "each",
     "functionality",

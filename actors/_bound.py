@@ -15,6 +15,7 @@ from ._outcome import Instance, Run
 from ._parsing import Domains, as_domain
 from ._performance import off_loop
 from ._plan import Script, named_parameters
+from ._private_views import Wanted
 from ._world import Intercept
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Options(TypedDict, total=False):
         out: A file to write as the run goes. One that exists is replaced only by a whole run.
         missing: A public value for empty cells. Without it, those people take no part.
         categories_from_data: Read `categories`, or `low` and `high`, from the data. That leaks.
+        views: Parties whose private views to keep in `run.views`: names, or `{name: file}`.
         instruments: trio instruments that watch the run's tasks.
         public_seed: For audits: fixes the public coins, while `seed` varies the private ones.
         intercept: For audits: sees every true answer, and decides what is released.
@@ -53,6 +55,7 @@ class Options(TypedDict, total=False):
     out: str | os.PathLike[str] | None
     missing: Any
     categories_from_data: bool
+    views: Wanted | None
     instruments: Sequence[trio.abc.Instrument]
     public_seed: int | None
     intercept: Intercept | None

@@ -27,6 +27,10 @@ class Devices:
         self.answerers = {holder: Answerer(held.data) for holder, held in holdings.items()}
         self._widths: dict[tuple[object, int], int] = {}
 
+    def key_of(self, address: Address) -> bytes:
+        """The key of an actor's private coins. It says nothing about anyone else's."""
+        return self.coins.fork(encode(("actor", address))).bytes(16)
+
     def consult(
         self, disclosure: Disclosure, gathered: Sequence[Any] | Exception | None = None
     ) -> None:

@@ -24,6 +24,7 @@ from ._outcome import UNKNOWN, Comparison, Instance, Run, distance
 from ._parsing import Domains, Holding, as_domain, observed_values, parse
 from ._performance import Part, Performance
 from ._plan import Plan, Script, named_parameters
+from ._private_views import Wanted, Witness
 from ._runtime import Runtime
 from ._world import Intercept
 
@@ -45,6 +46,7 @@ class Settings:
     out: Any = None
     missing: Any = None
     categories_from_data: bool = False
+    views: Wanted | None = None
     instruments: Sequence[trio.abc.Instrument] = ()
     public_seed: int | None = None
     intercept: Intercept | None = None
@@ -76,6 +78,8 @@ class Launch:
         self._engine = _engine(settings.engine, header)
         self._parts = parts_of(plan, values, header, settings.scripts or {})
         self._runtime = Runtime(header, plan.scripts)
+        self._witness = Witness(settings.views, header, settings.out) if settings.views else None
+        self._runtime.hear = self._witness.hear if self._witness else None
 
     def _header(self, domain: Domains, key: bytes) -> Header:
         plan, settings, values, holdings = self._plan, self._settings, self._values, self._holdings
@@ -141,7 +145,8 @@ class Launch:
             raise
         skipped = sum(held.skipped for held in self._holdings.values())
         compare = partial(_compare, self._plan, self._values, self._holdings, self._truth)
-        return Run(result, transcript, self._engine, skipped, compare)
+        views = self._witness.views(transcript, devices) if self._witness else {}
+        return Run(result, transcript, self._engine, skipped, compare, views)
 
 
 def parts_of(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..mechanisms import Estimate
 from ..transcripts import Transcript, brief
+from ._private_views import View
 
 R = TypeVar("R", covariant=True)
 UNKNOWN: Any = ...
@@ -41,6 +42,7 @@ class Run(Generic[R]):
 
     Attributes:
         skipped: How many people had an empty cell and so took no part. It is not recorded.
+        views: The parties' private views, if `views=` asked for them.
     """
 
     result: R
@@ -48,6 +50,7 @@ class Run(Generic[R]):
     engine: str
     skipped: int
     _compare: Callable[[Any], Comparison]
+    views: dict[str, View] = attrs.Factory(dict[str, View])
 
     @property
     def epsilon(self) -> float | None:

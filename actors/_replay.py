@@ -29,6 +29,7 @@ from ._launch import parts_of
 from ._performance import Performance
 from ._plan import Plan
 from ._playback import Divergence, Playback, Watch
+from ._private_views import AllMet, OwnDevice, ViewPlayback, others
 from ._protocol import Protocol
 from ._questions import Question
 from ._runtime import Runtime
@@ -94,6 +95,7 @@ def replay(
 
     The parameters are the recorded ones, unless `protocol` comes with its own. `watch` is told the
     index of each matching record that puts a question, with the question's and mechanism's code.
+    Given a party's private view (`view.transcript`), it reruns that party on its input and coins.
     """
     header = transcript.header
     bound = protocol if isinstance(protocol, Bound) else protocol()
@@ -104,19 +106,25 @@ def replay(
             f"{', '.join(header.scripted)}, but {plan.name} is a {plan.model} protocol with "
             f"scripts for {', '.join(plan.scripts)}."
         )
-    reasons = _unrunnable(transcript)
+    owner = header.owner
+    reasons = others(header, owner) if owner else _unrunnable(transcript)
     played = {actor for actors in reasons.values() for actor in actors}
-    if header.leader in played:
+    if header.leader in played and not owner:
         return Replay(not transcript.cut, transcript.result, None, 0, reasons)
     runtime = Runtime(header, plan.scripts)
     runtime.known = _known(plan)
     values = plan.with_defaults(unpack_named(header.parameters, runtime.known) | bound.parameters)
     parts = {a: part for a, part in parts_of(plan, values, header, {}).items() if a not in played}
     asking = Asking(runtime)
-    playback = runtime.world = Playback(transcript, runtime, asking, played, watch)
+    world, device = (ViewPlayback, OwnDevice(owner)) if owner else (Playback, None)
+    playback = runtime.world = world(transcript, runtime, asking, played, watch)
     result = difference = None
     try:
-        result = Performance(runtime, asking, None, parts).play()
+        result = Performance(runtime, asking, device, parts).play()
+    except AllMet:
+        if transcript.cut:
+            return Replay(False, None, None, playback.read, reasons)
+        result = transcript.result
     except TranscriptError:
         raise
     except Divergence as divergence:

@@ -71,8 +71,7 @@ class Actor:
         """Coins that nobody else knows. Only for functionalities and unguarded protocols."""
         if not isinstance(self, Functionality):
             self._runtime.open_up(self._seat, "private coins")
-        own = self._private().coins.fork(encode(("actor", self.address)))
-        return Coins.from_key(own.bytes(16))
+        return Coins.from_key(self._private().key_of(self.address))
 
     def _private(self) -> Devices:
         if self._devices is None:

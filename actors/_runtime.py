@@ -34,6 +34,7 @@ class Runtime:
         self.links = Links(self.network, self.public.fork("network"))
         self.seats: dict[Address, Seat] = {}
         self.known: Known = {}
+        self.hear: Callable[[Message, Packed], None] | None = None  # for private views
         self.failures: list[tuple[int, BaseException]] = []
         self.unheard: Address | None = None
         self.is_over = self.is_interrupted = False
@@ -123,6 +124,8 @@ class Runtime:
             arrival = None if is_lost else pack(self._arrivals(seat, who))
             said = None if private else payload
             deed = Message(*self.stamp(seat, round), audience, arrival, private, size, said)
+            if self.hear:
+                self.hear(deed, payload)
             self.world.write(seat, deed, size)
             self.deliver(deed, who, payload, known)
         await trio.lowlevel.cancel_shielded_checkpoint()

@@ -20,14 +20,15 @@ class Summary:
     Attributes:
         model: The weakest model that the run fits.
         messages: Questions, answers and sends, one for each recipient.
-        bytes: Their payloads, with each report at its mechanism's fixed length.
+        bytes: Their payloads, with each report at its mechanism's fixed length. `None` if two
+            parties used a functionality, whose traffic says nothing of a real protocol's.
         claims: The mechanisms and sensitivities that rest on their author's word.
     """
 
     model: Model
     rounds: int
     messages: int
-    bytes: int
+    bytes: int | None
     claims: tuple[str, ...]
 
 
@@ -37,6 +38,7 @@ def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
     asks: dict[int, records.Ask] = {}
     claims: dict[str, None] = {}
     rounds = messages = size = 0
+    is_ideal = False
 
     def speak(who: Rows | str, round: int) -> None:
         for model, turns in [*fitting.items()] if isinstance(who, Rows) else ():
@@ -68,8 +70,13 @@ def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
             recipients = _count(glossary.audience(deed.to))
             messages += recipients
             size += recipients * deed.size
+            is_ideal |= header.model == "two-party" and _is_trusted(header, deed.to)
     model = next(iter(fitting)) if header.model in LOCAL_MODELS else header.model
-    return Summary(model, rounds, messages, size, tuple(claims))
+    return Summary(model, rounds, messages, None if is_ideal else size, tuple(claims))
+
+
+def _is_trusted(header: records.Header, who: records.Audience) -> bool:
+    return isinstance(who, str) and header.roles[who] == "functionality"
 
 
 def _count(who: Rows | str) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,7 +48,9 @@ class Transcript:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file. An existing one is replaced in one step, or not at all."""
-        with replacing(path) as draft, draft.open("xb") as file:
+        mode = 0o600 if self._header and self._header.owner else 0o666
+        opener = partial(os.open, mode=mode)
+        with replacing(path) as draft, open(draft, "xb", opener=opener) as file:
             for start in range(0, self._store.size, _BLOCK):
                 file.write(self._store.read(start, _BLOCK))
 
@@ -129,6 +131,7 @@ class Transcript:
             return [_CUT]
         header = self._header
         flagged = {
+            _VIEW: header.owner is not None,
             _CUT: self.cut,
             _SEEDED: header.seeded,
             _UNGUARDED: not header.guarded,
@@ -175,6 +178,7 @@ class Transcript:
 
 
 _CUT = "Cut: the run did not finish, or the file lost its end. It claims no ε."
+_VIEW = "Private view: it holds one party's input, coins and messages. Do not share it."
 _SEEDED = "Seeded: whoever guesses the seed can undo the noise, so this run protects nobody."
 _UNGUARDED = "Unguarded: its scripts could read raw data, so the runtime vouches for no ε."
 _FROM_DATA = "Its categories or bounds were read from the data, a leak that ε does not cover."

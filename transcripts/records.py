@@ -27,7 +27,15 @@ Audience = int | str | tuple[int, ...]
 """An address, a range of users as (start, stop, step), or a `Group` as (key,)."""
 
 
-class Header(Struct, frozen=True, kw_only=True):
+class Owner(Struct, frozen=True):
+    """Whose private view a file is, with that party's input and the key of its private coins."""
+
+    party: str
+    input: Packed
+    key: Annotated[bytes, Meta(min_length=16, max_length=16)]
+
+
+class Header(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Everything that is public before the run starts."""
 
     protocol: str
@@ -56,6 +64,8 @@ class Header(Struct, frozen=True, kw_only=True):
     scripted: list[str]
     """The roles that have a script, with "user" for all users."""
     replaced: list[Count]
+    owner: Owner | None = None
+    """Only in a party's private view, which is not public at all."""
 
     @property
     def leader(self) -> str:

@@ -1,0 +1,204 @@
+"""One party's view of a two-party run, and what replaying that party takes.
+
+A view's file is a transcript of the party's part of the run, in which private messages are
+spelled out and the header holds the party's input and key. It is made only on request.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..mechanisms import ParameterError
+from ..transcripts import Glossary, Packed, Transcript, Writer, pack, unpack
+from ..transcripts.records import Address, Ask, Collected, Deed, Header, Message, Owner, Record
+from ._asking import Asking
+from ._containers import as_data
+from ._devices import Devices
+from ._parsing import Holding
+from ._playback import Playback, Watch
+from ._runtime import Runtime
+
+Location = str | os.PathLike[str]
+Wanted = Mapping[str, Location | None] | Iterable[str]
+"""The parties whose views to keep; as a mapping, each with a file to save it to."""
+
+
+class View:
+    """All that one party knows after a run. It is as secret as that party's data.
+
+    Get one from `run.views`, or from `View.open`. The records are read only when needed.
+
+    Attributes:
+        party: Its name.
+        key: The key of its private coins, for `Coins.from_key`.
+    """
+
+    def __init__(self, owner: Owner, run: Transcript, messages: list[Message]) -> None:
+        self.party, self.key = owner.party, owner.key
+        self._owner, self._run, self._messages = owner, run, messages
+
+    @classmethod
+    def open(cls, path: Location) -> "View":
+        transcript = Transcript.open(path)
+        if transcript.header.owner is None:
+            raise ParameterError(
+                f"{os.fspath(path)} is a run's public transcript and no party's view. Ask a run "
+                "for one with --save-view (views= in Python)."
+            )
+        deeds = transcript.deeds(Glossary(transcript.header))
+        return cls(
+            transcript.header.owner, transcript, [d for d in deeds if isinstance(d, Message)]
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.party}'s private view of {self._run.protocol}>"
+
+    @property
+    def input(self) -> Any:
+        return unpack(self._owner.input)
+
+    @property
+    def output(self) -> Any:
+        """The run's result."""
+        return self._run.result
+
+    @property
+    def received(self) -> list[Any]:
+        """The messages sent to it, private ones included, read or not, in the order sent."""
+        return [unpack(m.payload) for m in self._messages if m.to == self.party]
+
+    @property
+    def sent(self) -> list[Any]:
+        """Its own messages. They follow from the rest of the view."""
+        return [unpack(m.payload) for m in self._messages if m.author == self.party]
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        """The view as a transcript, with its questions and releases too. `replay` takes it."""
+        run = self._run
+        if run.header.owner is not None:
+            return run
+        writer = Writer(replace(run.header, owner=self._owner))
+        for record in self._records():
+            writer.write(record, record.size if isinstance(record, Message) else 0)
+        assert run.end is not None
+        return writer.finish(run.end)
+
+    def save(self, path: Location) -> None:
+        """Write a file that only its owner may read."""
+        self.transcript.save(path)
+
+    def _records(self) -> Iterator[Record]:
+        glossary, defined = Glossary(self._run.header), 0
+        spelled_out = {role: deque[Message]() for role in glossary.header.roles}
+        for message in self._messages:
+            spelled_out[str(message.author)].append(message)
+        for deed in self._run.deeds(glossary):
+            yield from [*glossary.definitions.values()][defined:]
+            defined = len(glossary.definitions)
+            if _concerns(self.party, deed):
+                yield spelled_out[str(deed.author)].popleft() if isinstance(deed, Message) else deed
+
+
+def _concerns(party: str, deed: Deed) -> bool:
+    if isinstance(deed, Message):
+        return party in (deed.author, deed.to)
+    return deed.author == party or isinstance(deed, Ask | Collected)  # each is put to the other
+
+
+class Witness:
+    """Keeps the messages of the parties whose views were asked for."""
+
+    def __init__(self, wanted: Wanted, header: Header, out: Location | None) -> None:
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        self._paths: Mapping[str, Any] = (
+            wanted if isinstance(wanted, Mapping) else dict.fromkeys(wanted)
+        )
+        self._header = header
+        self._messages: list[Message] = []
+        taken = set[Path]() if out is None else {Path(out).resolve()}
+        for party, path in self._paths.items():
+            if header.roles.get(party) != "party":
+                raise ParameterError(
+                    f"There is no view of {party!r} in {header.protocol}. Only alice and bob, in "
+                    "a two-party protocol, have one."
+                )
+            if path is None:
+                continue
+            target = Path(path).resolve()
+            if target in taken:
+                raise ParameterError(f"{party}'s view needs a file of its own, not {path}.")
+            if target.is_dir() or not target.parent.is_dir():
+                raise ParameterError(f"{party}'s view needs a file in a folder that exists: {path}")
+            taken.add(target)
+
+    def hear(self, deed: Message, payload: Packed) -> None:
+        if deed.author in self._paths or deed.to in self._paths:
+            self._messages.append(replace(deed, private=False, payload=payload))
+
+    def views(self, run: Transcript, devices: Devices) -> dict[str, View]:
+        """The views of a finished run. Those that were given a file are saved."""
+        # trio runs the scripts of one step in any order.
+        order: dict[Address, int] = {role: place for place, role in enumerate(self._header.roles)}
+        self._messages.sort(key=lambda deed: (deed.time, deed.step, order[deed.author]))
+        views: dict[str, View] = {}
+        for party, path in self._paths.items():
+            rows = devices.holdings[party].data.arrays(slice(None))
+            owner = Owner(party, pack(rows), devices.key_of(party))
+            views[party] = View(owner, run, [m for m in self._messages if _concerns(party, m)])
+            if path is not None:
+                views[party].save(path)
+        return views
+
+
+class OwnDevice(Devices):
+    """A party's input and coins, as its view has them."""
+
+    def __init__(self, owner: Owner) -> None:
+        self.holdings = {owner.party: Holding(as_data(unpack(owner.input)))}
+        self._key = owner.key
+
+    def key_of(self, address: Address) -> bytes:
+        return self._key
+
+
+class AllMet(Exception):
+    """Ends the replay of a party who does not lead, once its last record is matched."""
+
+
+class ViewPlayback(Playback):
+    """Reruns a view's owner, whose private messages are compared in full."""
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        runtime: Runtime,
+        asking: Asking,
+        played: set[Address],
+        watch: Watch | None,
+    ) -> None:
+        super().__init__(transcript, runtime, asking, played, watch)
+        runtime.hear = _spell_out
+
+    def end_step(self) -> None:
+        super().end_step()
+        runtime = self._runtime
+        is_done = self.first_unmet()[1] is None and not runtime.failures
+        if is_done and runtime.header.leader in self._played:
+            runtime.failures.append((self.read, AllMet()))
+
+
+def _spell_out(deed: Message, payload: Packed) -> None:
+    deed.private, deed.payload = False, payload
+
+
+def others(header: Header, owner: Owner) -> dict[str, list[Address]]:
+    """Those whom a view's replay plays back, under the reason."""
+    result = "" if owner.party == header.leader else " (and so is the result)"
+    reason = f"as this is {owner.party}'s view{result}"
+    return {reason: [role for role in header.roles if role != owner.party]}
