@@ -133,7 +133,7 @@ async def quantile(
             search, in an eighth of the rounds. "haar" needs one round only, and errs most.
         step: The spacing of possible results, from low up. By default it is 1 between whole
             bounds that are 20 or more apart, and else a power of ten that gives 1,000 steps or
-            more; "weights" chooses between these two by asking a few users if their values are whole.
+            more. Given enough users, "weights" chooses by asking a few if their values are whole.
     """
     if isinstance(q, bool) or not isinstance(q, float | np.floating) or not 0 < q < 1:
         raise ParameterError(

@@ -1,0 +1,105 @@
+"""A curator imitates a random sample: it tests many small blocks, and counts those that pass."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from ...actors import Analyst, Instance, protocol, question
+from ...mechanisms import Array, Coins, Estimate, NoisyCount, ParameterError, YesNo, whole
+from ..local._attributes import as_matrix
+from ..local._bits import rank_of
+from ..local._experiments import sample_size
+from ..local._rank_problem import even_length, subspace_or_full
+
+Test = Callable[[Any], object]
+_MOST_ROWS = 10**8
+
+
+@question(sensitivity=1)  # one row lies in one block, and a block counts 0 or 1
+def passing_blocks(
+    rows: Any, *, test: Test, block: int, key: bytes, counts: Array | None = None
+) -> int:
+    assert counts is not None
+    people = np.repeat(np.arange(len(counts)), counts)
+    people = people[Coins.from_key(key).permutation(len(people))]
+    blocks = people[: len(people) // block * block].reshape(-1, block)
+    if isinstance(rows, Mapping):
+        columns = cast(Mapping[str, Array], rows).items()
+        return sum(bool(test({name: cells[own] for name, cells in columns})) for own in blocks)
+    return sum(bool(test(rows[own])) for own in blocks)
+
+
+async def share_of_blocks(analyst: Analyst, test: Test, *, block: int, epsilon: float) -> Estimate:
+    """The chance that a random sample of `block` rows passes `test`, at a cost of ε.
+
+    `test` gets an array of rows, or for a table a mapping of columns. Like any question, it must
+    be a pure function: one that remembers other blocks breaks the guarantee.
+    """
+    size, noise = analyst.curator.size, NoisyCount(epsilon)
+    if not whole("block", block) <= size <= _MOST_ROWS:
+        raise ParameterError(
+            f"Blocks of {block:,} need from {block:,} to {_MOST_ROWS:,} rows, not {size:,}."
+        )
+    asked = passing_blocks(test=test, block=block, key=analyst.coins.bytes(16))
+    passed, blocks = await analyst.ask(analyst.curator, asked, noise), size // block
+    # A block's verdict varies by 1/4 at most. Laplace tails need 2.2 deviations for 95%.
+    half = 2.2 * math.sqrt(noise.variance + blocks / 4) / blocks
+    return Estimate(passed / blocks, passed / blocks - half, passed / blocks + half)
+
+
+def has_full_rank(rows: Any) -> bool:
+    matrix = as_matrix(rows)
+    return rank_of(matrix) == min(matrix.shape)
+
+
+def is_mostly_yes(rows: Any) -> bool:
+    return bool(as_matrix(rows).mean() > 0.5)
+
+
+def _named(test: str) -> Test:
+    tests = {"full-rank": has_full_rank, "majority": is_mostly_yes}
+    if test not in tests:
+        raise ParameterError(f"test must be one of {', '.join(tests)}, not {test!r}.")
+    return tests[test]
+
+
+def sample_rows(coins: Coins, users: int = 2_000, *, d: int = 16) -> Instance:
+    """
+    Args:
+        d: The length of a sample row. The rows span all d dimensions or half, by a fair coin.
+    """
+    d = even_length(d)
+    return Instance(subspace_or_full(coins, sample_size(users, bytes_each=8 * d), d).data)
+
+
+def true_share(data: Any, counts: Array | None, *, test: str, block: int) -> float:
+    """Without noise, on another random cut into blocks."""
+    counts = np.ones(len(as_matrix(data)), np.int64) if counts is None else counts
+    asked = passing_blocks(test=_named(test), block=block, key=bytes(16), counts=counts)
+    return asked.answer(data) / (int(counts.sum()) // block)
+
+
+@protocol(model="central", domain=YesNo(), instance=sample_rows, truth=true_share)
+async def sample_and_aggregate(
+    analyst: Analyst,
+    *,
+    test: Literal["full-rank", "majority"] = "full-rank",
+    block: int = 20,
+    epsilon: float = 1.0,
+) -> Estimate:
+    """Estimate how often a small random sample would pass a test, without publishing one.
+
+    For a test of your own, call `share_of_blocks` from a central protocol.
+
+    Privacy: ε-differentially private for any change to one row, whatever the test.
+    Accuracy: unbiased; the noise has standard deviation 1.36·block/n at ε = 1.
+    Source: Nissim, Raskhodnikova and Smith 2007, Smooth Sensitivity and Sampling.
+
+    Args:
+        test: What is asked of each block: "full-rank" over Z₂, or a "majority" of yes cells.
+        block: The rows in each block. Those left over are not used.
+        epsilon: Privacy loss for each row. Smaller hides more.
+    """
+    return await share_of_blocks(analyst, _named(test), block=block, epsilon=epsilon)

@@ -1,0 +1,54 @@
+"""Small things that the experiments on interaction share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...actors import Users
+from ...mechanisms import Answers, Array, Coins, NoAnswersError, ParameterError
+
+_MOST_BYTES = 8 << 30
+_MOST_USERS_BY_DEFAULT = 3_000_000
+
+
+def signal(epsilon: float) -> float:
+    """How much likelier randomized response is to keep a bit than to flip it."""
+    return max(math.tanh(epsilon / 2), 1e-100)  # its square divides
+
+
+def sample_size(users: int | None, *, enough: float = 10_000, bytes_each: float) -> int:
+    """The users asked for, if a run on them fits in memory; by default, `enough` to succeed."""
+    if users is None:
+        users = math.ceil(min(enough, _MOST_USERS_BY_DEFAULT))
+    if users * bytes_each > _MOST_BYTES:
+        raise ParameterError(
+            f"{users:,} users would take about {users * bytes_each / 2**30:,.0f} GB. "
+            f"Use at most {int(_MOST_BYTES / bytes_each):,}, or a smaller problem."
+        )
+    return users
+
+
+def require_users(users: Users, least: int, purpose: str) -> None:
+    if len(users) < least:
+        raise ParameterError(
+            f"{purpose} needs at least {least:,} users, but there are only {len(users):,}."
+        )
+
+
+def require_answers(count: int) -> None:
+    if not count:
+        raise NoAnswersError("Everyone who was asked dropped out. Ask more users.")
+
+
+def majority(bits: Array, coins: Coins) -> int:
+    """A tie goes to a coin."""
+    lead = 2 * int(np.count_nonzero(bits)) - len(bits)
+    return int(lead > 0) if lead else coins.below(2)
+
+
+def places(group: Users, answers: Answers[Any]) -> Array | slice:
+    """Where in `group` the users stand who answered, to match answers with `each` values."""
+    if len(answers) == len(group):
+        return slice(None)
+    return np.flatnonzero(np.isin(np.asarray(group), np.asarray(answers.users)))

@@ -1,0 +1,37 @@
+"""The rank problem: are the rows uniform on {0,1}^d, or on a secret subspace of dimension d/2?"""
+
+from typing import Any
+
+import numpy as np
+
+from ...actors import Instance
+from ...mechanisms import Array, Coins, ParameterError, whole
+from ._attributes import as_matrix
+from ._bits import rank_of
+
+
+def even_length(d: int) -> int:
+    if (d := whole("d", d, least=2, most=2_000)) % 2:
+        raise ParameterError(f"d must be even, not {d}. Try {d - 1} or {d + 1}.")
+    return d
+
+
+def subspace_or_full(coins: Coins, users: int, d: int) -> Instance:
+    """By a fair coin. The truth is the dimension of the space that the rows come from."""
+    if coins.below(2):
+        return Instance(coins.bits((users, d)), truth=d, parameters={"d": d})
+    while rank_of(basis := coins.bits((d // 2, d))) < d // 2:
+        pass
+    # These products are whole numbers below 2²⁴, which float32 adds exactly.
+    sums = coins.bits((users, d // 2)).astype(np.float32) @ basis.astype(np.float32)
+    return Instance(sums.astype(np.int16) & 1 == 1, truth=d // 2, parameters={"d": d})
+
+
+def true_rank(data: Any, counts: Array | None) -> int:
+    rows = as_matrix(data)
+    return rank_of(rows if counts is None else rows[counts > 0])
+
+
+def wrong_side(result: int, truth: int, d: int) -> float:
+    """1 if the result and the truth lie on different sides of 3d/4."""
+    return float((4 * result < 3 * d) != (4 * truth < 3 * d))

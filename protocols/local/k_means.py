@@ -1,0 +1,160 @@
+"""Lloyd's algorithm, with every step made of sum queries."""
+
+from typing import Any
+
+import numpy as np
+
+from ...actors import Analyst, Instance, each, protocol, question
+from ...mechanisms import Array, Bounds, Coins, ParameterError, whole
+from ._attributes import as_matrix, width
+from ._experiments import sample_size
+from ._public_coins import public_words
+from .sum_session import SumMethod, SumSession
+
+Centres = list[list[float]]
+_STARTS, _STEPS, _FITTED_ROWS = 8, 30, 20_000
+
+
+def _squared_distances(points: Array, centres: Array) -> Array:
+    """With shape (centres, points). It adds in one order, whatever the number of points."""
+    squares = np.zeros((len(centres), len(points)))
+    for axis in range(centres.shape[1]):
+        squares += np.square(points[:, axis] - centres[:, axis, None])
+    return squares
+
+
+@question(vectorized=True)
+def belongs(rows: Any, *, centres: Array, cluster: int) -> Array:
+    return _squared_distances(as_matrix(rows), centres).argmin(axis=0) == cluster
+
+
+@question(vectorized=True)
+def lies_above(
+    rows: Any,
+    *,
+    centres: Array,
+    cluster: int,
+    axis: int,
+    span: tuple[float, float],
+    key: bytes,
+    row: Array,
+) -> Array:
+    """Whether a coordinate is above a public random bar. Outsiders answer as the centre would."""
+    points = as_matrix(rows)
+    inside = _squared_distances(points, centres).argmin(axis=0) == cluster
+    bar = span[0] + (span[1] - span[0]) * ((public_words(key, row)[0] >> 11) * 2.0**-53)
+    return np.where(inside, points[:, axis], centres[cluster, axis]) > bar
+
+
+def bounds(*, low: float | None = None, high: float | None = None) -> Bounds:
+    if low is None or high is None:
+        raise ParameterError("Give public bounds for the coordinates, with --low and --high.")
+    return Bounds(low, high)
+
+
+def blobs(
+    coins: Coins,
+    users: int = 200_000,
+    *,
+    k: int,
+    d: int = 2,
+    low: float | None = None,
+    high: float | None = None,
+) -> Instance:
+    """
+    Args:
+        d: The number of coordinates in sample data.
+    """
+    d, low = whole("d", d), 0.0 if low is None else low
+    span = Bounds(low, low + 1 if high is None else high)
+    users = sample_size(users, bytes_each=32 * d + 16 * whole("k", k, most=1_000))
+    centres = 0.1 + 0.8 * coins.uniform((k, d))
+    points = centres[coins.below(k, users)] + 0.05 * coins.normal((users, d))
+    parameters = {"low": span.low, "high": span.high}
+    return Instance(span.low + (span.high - span.low) * points.clip(0, 1), parameters=parameters)
+
+
+def _cost(points: Array, centres: Array) -> float:
+    return float(_squared_distances(points, centres).min(axis=0).mean())
+
+
+def lloyd(data: Any, *, k: int) -> Centres:
+    """The best of several runs without privacy, on up to 20,000 of the rows."""
+    coins, points = Coins(0), as_matrix(data).astype(float)
+    points = points[coins.permutation(len(points))[:_FITTED_ROWS]]
+    found: list[Array] = []
+    for _ in range(_STARTS):
+        centres = points[coins.below(len(points), k)]
+        for _ in range(_STEPS):
+            nearest, before = _squared_distances(points, centres).argmin(axis=0), centres
+            sizes = np.bincount(nearest, minlength=k)[:, None]
+            sums = np.array([np.bincount(nearest, axis, k) for axis in points.T]).T
+            centres = np.where(sizes > 0, sums / np.maximum(sizes, 1), centres)
+            if np.array_equal(centres, before):
+                break
+        found.append(centres)
+    return sorted(min(found, key=lambda centres: _cost(points, centres)).tolist())
+
+
+def excess_cost(result: Centres, truth: Centres, data: Any, *, low: float, high: float) -> float:
+    """The extra mean squared distance to the nearest centre, with the bounds 1 apart."""
+    points = as_matrix(data)
+    excess = _cost(points, np.array(result)) - _cost(points, np.array(truth))
+    return max(0.0, excess) / (high - low) ** 2
+
+
+@protocol(model="full", domain=bounds, instance=blobs, truth=lloyd, error=excess_cost)
+async def k_means(
+    analyst: Analyst,
+    *,
+    k: int = 3,
+    low: float | None = None,
+    high: float | None = None,
+    rounds: int = 6,
+    method: SumMethod = "split",
+    epsilon: float = 1.0,
+    delta: float = 0.0,
+) -> Centres:
+    """Find k cluster centres, by Lloyd's algorithm over online sum queries.
+
+    Each round asks, for every centre, how many users are nearest to it and which way they pull it.
+
+    Privacy: (ε, δ)-locally private for any change to one user's point.
+    Accuracy: it takes rounds·k·(d + 1) sums for d coordinates.
+    At ε = 1, three clusters in the plane need about
+    200,000 users to place centres within about 5% of the range. It may stop at a local optimum.
+    Source: Blum, Dwork, McSherry and Nissim 2005, Practical Privacy: the SuLQ Framework.
+
+    Args:
+        k: The number of clusters.
+        low: The least value of any coordinate. Smaller ones count as this.
+        high: The greatest value of any coordinate. Larger ones count as this.
+        rounds: How often the centres move.
+        method: How sums are answered: "split" (fresh users, the most accurate), "rr" or "gauss".
+        epsilon: Privacy loss for each user, over all rounds. Smaller hides more.
+        delta: The chance allowed for that bound to fail. It helps "rr", and "gauss" needs it.
+    """
+    span, d, size = bounds(low=low, high=high), width(analyst), len(analyst.users)
+    k, rounds, length = whole("k", k, most=1_000), whole("rounds", rounds), span.high - span.low
+    session = SumSession(
+        analyst, queries=rounds * k * (d + 1), epsilon=epsilon, delta=delta, method=method
+    )
+    unit = 0.35 + 0.3 * analyst.coins.uniform((k, d))  # the centres, with the bounds at 0 and 1
+    for done in range(rounds):
+        centres = span.low + length * unit
+        bar: dict[str, Any] = {"span": (span.low, span.high), "key": analyst.coins.bytes(16)}
+        above = lies_above(centres=centres, cluster=0, axis=0, row=each(analyst.users), **bar)
+        sums = await session.ask_all(
+            [belongs(centres=centres, cluster=c) for c in range(k)]
+            + [above(cluster=c, axis=axis) for c in range(k) for axis in range(d)]
+        )
+        shares = np.array([total.value for total in sums]) / size
+        # The share above the bar is centre + (the cluster's share)·(its mean - centre).
+        pulls = (shares[k:].reshape(k, d) - unit) / shares[:k, None].clip(0.5 / k, 1)
+        settled = done - rounds // 2  # later steps shrink, which averages their noise away
+        unit = (unit + pulls / max(1, settled + 1)).clip(0, 1)
+        for empty in (c for c in range(k) if settled < 0 and shares[c] < 0.15 / k):
+            unit[empty] = (unit[shares[:k].argmax()] + analyst.coins.uniform(d) / 5 - 0.1).clip(
+                0, 1
+            )
+    return sorted((span.low + length * unit).tolist())

@@ -1,0 +1,85 @@
+"""Rank without a curator: the best local attack that we know needs about 2^(d/2) users."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...actors import Analyst, DataError, Instance, each, protocol, question
+from ...mechanisms import Array, Coins, RandomizedResponse, YesNo
+from ._attributes import as_matrix, width
+from ._experiments import places, require_answers, sample_size, signal
+from ._rank_problem import even_length, subspace_or_full, true_rank, wrong_side
+
+_UNIT = 2**40  # scores are log odds in whole multiples of 1/_UNIT, so that all machines agree
+
+
+@question(vectorized=True)
+def is_orthogonal(rows: Any, *, r: Array) -> Array:
+    return ~np.logical_xor.reduce(as_matrix(rows) & r, axis=1)
+
+
+def _usual_users(d: int, epsilon: float) -> float:
+    """About how many give 90% success."""
+    return 3.85 * 2.0 ** min(d // 2, 100) / signal(epsilon) ** 2
+
+
+def sample_rows(coins: Coins, users: int | None = None, *, d: int = 16, epsilon: float) -> Instance:
+    """
+    Args:
+        d: The length of a sample row, an even number.
+    """
+    d = even_length(d)
+    users = sample_size(users, enough=4 * _usual_users(d, epsilon), bytes_each=8 * d + 30)
+    return subspace_or_full(coins, users, d)
+
+
+def wrong_verdict(result: int, truth: int, data: Any) -> float:
+    return wrong_side(result, truth, as_matrix(data).shape[1])
+
+
+@protocol(
+    model="sequential", domain=YesNo(), instance=sample_rows, truth=true_rank, error=wrong_verdict
+)
+async def rank_local(analyst: Analyst, *, epsilon: float = 1.0) -> int:
+    """Tell rows of rank d/2 from uniform ones without a curator, at exponential cost.
+
+    It hunts for a vector r that is orthogonal to every row, dropping each candidate as soon as the
+    answers speak against it. The result is d/2 if it finds one, and d if the users run out. It
+    tells these two cases apart, and measures no other rank.
+
+    Privacy: ε-locally private for any change to one user's row; each sends one bit.
+    Accuracy: at ε = 1 it is right 90% of the time with about 18·2^(d/2) users. With the 2d + 1
+    that a curator needs, it does no better than a coin.
+    Source: Smith 2006, Interaction and Local Storage in Private Data Analysis, Theorem 2.
+
+    Args:
+        epsilon: Privacy loss for each user. Smaller hides more.
+    """
+    d, response = width(analyst), RandomizedResponse(epsilon)
+    if d % 2:
+        raise DataError(f"Telling rank d/2 from d needs an even number d of columns, not {d}.")
+    users, flip = analyst.users.shuffled(), response.flip_probability
+    gain, loss = (max(1, round(_UNIT * abs(math.log(2 * p)))) for p in (1 - flip, flip))
+    # More users try more candidates, so the bar rises with them, or false alarms would mount.
+    surplus = max(1.0, len(users) / _usual_users(d, epsilon))
+    bar = round(_UNIT * (d / 2 * math.log(2) + 5 + 2 * math.log(surplus)))
+    candidates, scores, heard = np.zeros((0, d), bool), np.zeros(0, np.int64), 0
+    while users:
+        if not len(candidates):
+            # Trying many side by side saves rounds. Together they use about half of those left.
+            drawn = analyst.coins.bits((1 + int(len(users) * signal(epsilon) / 4), d))
+            candidates = drawn[drawn.any(axis=1)]
+            scores = np.zeros(len(candidates), np.int64)
+        # Each gets as many users as it is sure to need, even if they all speak against it.
+        needs = np.minimum(scores // loss + 1, len(users))
+        whose = np.repeat(np.arange(len(candidates)), needs)[: len(users)]
+        group, users = users[: len(whose)], users[len(whose) :]
+        answers = await analyst.ask(group, is_orthogonal(r=each(candidates[whose])), response)
+        whose, heard = whose[places(group, answers)], heard + len(answers)
+        np.add.at(scores, whose, np.where(answers.reports, gain, -loss))
+        if (scores >= bar).any():
+            return d // 2
+        candidates, scores = candidates[scores >= 0], scores[scores >= 0]
+    require_answers(heard)
+    return d
