@@ -6,7 +6,9 @@ Nothing here runs code that a transcript names. A transcript can only choose amo
 import difflib
 import hashlib
 import importlib
+import io
 import os
+import pickle
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -97,10 +99,37 @@ def pick(module: ModuleType, attribute: str, path: str) -> Protocol[Any]:
     raise ParameterError(f"{path} {fault}. Choose from: {choices}.")
 
 
+def portable(value: Any, *, by_value: bool = False) -> bytes:
+    """A pickle that carries the text of users' files, for workers that do not have them.
+
+    With `by_value` it also carries protocols of the main program, by Dask's cloudpickle.
+    """
+    base: Any = importlib.import_module("cloudpickle").Pickler if by_value else pickle.Pickler
+
+    class Pickler(base):
+        def reducer_override(self, held: Any) -> Any:
+            if held.__class__ is Protocol:
+                module: Any = sys.modules.get(held.__module__)
+                names = (name for name, each in vars(module).items() if each is held)
+                if hasattr(module, "__source__"):
+                    return _revive, (module.__file__, module.__source__, next(names))
+                if by_value and not held.plan.is_built_in:
+                    return cast(Any, Protocol), (held.plan,)
+            return base.reducer_override(self, held) if by_value else NotImplemented
+
+    pickler: Any = cast(Any, Pickler)(file := io.BytesIO())
+    pickler.dump(value)
+    return file.getvalue()
+
+
+def _revive(path: str, source: bytes, attribute: str) -> Protocol[Any]:
+    return pick(load(path, source), attribute, path)
+
+
 def _built_in(name: str) -> Protocol[Any] | None:
-    def unlikeness(module: str) -> int:  # most protocols are in a module named much like them
+    def unlikeness(module: str) -> tuple[bool, bool]:
         stem = module.rpartition(".")[2].replace("_", "-")
-        return -len(os.path.commonprefix([stem + "-", name + "-"]))
+        return stem != name, not name.startswith(stem)
 
     modules = sorted(_public_modules(), key=unlikeness)
     return next((p for module in modules for p in _defined_in(module) if p.name == name), None)

@@ -21,6 +21,8 @@ _ARGS = re.compile(r"^( *)Args:\n((?:\1 +.*\n?|\n)*)", re.MULTILINE)
 _SPAN = re.compile(r"(-?\d+)\.\.(-?\d+)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_LONGEST_SPAN = 1_000_000  # far more than a sweep accepts
+_COLLECTIONS: Any = (list, tuple, set, frozenset)
 REQUIRED: Any = inspect.Parameter.empty
 
 
@@ -67,6 +69,26 @@ def parameters_of(protocol: Protocol[Any]) -> dict[str, Parameter]:
         text = next((each[name] for each in helps if name in each), "")
         found[name] = Parameter(name, kind, declared.default, text)
     return found
+
+
+def variations(name: str, text: str, protocols: Iterable[Protocol[Any]]) -> list[str]:
+    """The values in `--vary NAME=A,B,C`, still as text. `2..5` is four, unless NAME is a list."""
+    known = [parameters_of(protocol).get(name) for protocol in protocols]
+    is_list = any(each and _is_list(_alternatives(each.kind)[0]) for each in known)
+    values: list[str] = []
+    try:
+        for item in split(text):
+            span = None if is_list else _SPAN.fullmatch(item)
+            values += map(str, _spanned(span)[:_LONGEST_SPAN]) if span else [item]
+    except ValueError as error:
+        raise ParameterError(f"The values of {name} {error}") from None
+    return values
+
+
+def _spanned(span: re.Match[str]) -> range:
+    if int(span[1]) > int(span[2]):
+        raise ValueError(f"must run upward, not {span[0]}.")
+    return range(int(span[1]), int(span[2]) + 1)
 
 
 def summary_of(protocol: Protocol[Any]) -> str:
@@ -161,7 +183,7 @@ def _parse_list(text: str, kind: Any) -> Any:
     base, arguments = get_origin(kind) or kind, get_args(kind)
     item: Any = arguments[0] if arguments and base.__name__ != "ndarray" else Any
     if (span := _SPAN.fullmatch(text)) and item in (int, Any):
-        values: Any = range(int(span[1]), int(span[2]) + 1)
+        values: Any = _spanned(span)
     elif item is Any:
         values = labels_or_numbers(split(text))
     elif _is_list(item):
@@ -172,7 +194,7 @@ def _parse_list(text: str, kind: Any) -> Any:
         import numpy as np
 
         return np.array(values)
-    return base(values) if base in (list, tuple, set, frozenset) else values
+    return base(values) if base in _COLLECTIONS else values
 
 
 def _parse_mapping(text: str, kind: Any) -> dict[str, Any]:

@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..mechanisms import Estimate, ParameterError
 from ..transcripts import brief, printable, replacing
-from .results import are_shares, is_estimates, is_grouped_estimates, offers, part_of
+from .results import are_shares, is_estimates, is_grouped_estimates, numbered, offers, part_of
 
 IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -41,7 +41,7 @@ def drawing(path: str | os.PathLike[str], width: float, height: float) -> Genera
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with cast(Any, matplotlib).rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure: Any = Figure(figsize=(width, height), layout="constrained")
         yield figure
@@ -84,9 +84,8 @@ def _panels(result: Any, truth: Any, domain: Any) -> list[tuple[str, Any, Any, A
             (_label(name), group, part_of(truth, name), part_of(domain, name) or domain)
             for name, group in result.items()
         ]
-    items: Any = result
-    if result.__class__ in (list, tuple) and is_estimates(numbered := dict(enumerate(items))):
-        return [("", numbered, dict(enumerate(truth)) if np.ndim(truth) == 1 else None, None)]
+    if is_estimates(entries := numbered(result)):
+        return [("", entries, numbered(truth), None)]
     raise ParameterError(
         f"There is no picture of {brief(result, 40)}. --plot draws estimates, up to "
         f"{_MOST_PANELS} histograms, and results with a plot(axes, truth) method."

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast, runtime_checka
 
 import numpy as np
 
-from .. import mechanisms
-from ..mechanisms import Array, Categories, Estimate
+from ..mechanisms import Array, Categories, Estimate, project_onto_simplex
 from ..transcripts import plain
 
 if TYPE_CHECKING:
@@ -87,11 +86,15 @@ def table_of(result: Any, domain: Any = None, truth: Any = None) -> Table | None
         return _of_histogram(result, domain, truth)
     if is_grouped_estimates(result):
         return _of_groups(result, domain, truth)
-    items: Any = result
-    if result.__class__ in (list, tuple) and is_estimates(numbered := dict(enumerate(items))):
-        truths = dict(enumerate(truth)) if np.ndim(truth) == 1 else None
-        return _of_histogram(numbered, None, truths)
+    if is_estimates(entries := numbered(result)):
+        return _of_histogram(entries, None, numbered(truth))
     return None
+
+
+def numbered(vector: Any) -> dict[int, Any]:
+    """A vector's entries by position; empty for anything else."""
+    is_vector = vector.__class__ in (list, tuple) or getattr(vector, "ndim", 0) == 1
+    return dict(enumerate(vector)) if is_vector else {}
 
 
 def part_of(whole: Any, name: Any) -> Any:
@@ -112,7 +115,7 @@ def _of_histogram(estimates: Mapping[Any, Estimate], domain: Any, truth: Any) ->
         [*estimates.values()]
     )
     if is_whole:
-        table["projected"] = mechanisms.project_onto_simplex(np.array(table["estimate"])).tolist()
+        table["projected"] = project_onto_simplex(table["estimate"]).tolist()
     truths = [part_of(truth, name) for name in estimates]
     return table | ({"truth": truths} if any(map(np.isscalar, truths)) else {})
 

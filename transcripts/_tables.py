@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -59,8 +59,8 @@ def _column(cells: Sequence[Any] | Array) -> Array | Labels:
         if cells.dtype.kind == "U":
             values, codes = np.unique(cells, return_inverse=True)
             return Labels(values.tolist(), codes)
-    values = [plain(cell) for cell in cells]
-    kinds = set(map(type, values))
+    values = [plain(cell) for cell in cast(Iterable[Any], cells)]
+    kinds: set[type[Any]] = set(map(type, values))
     if kinds == {bool} or (kinds == {int} and max(map(abs, values)) < 2**63):
         return np.array(values)
     if float in kinds and kinds <= {int, float, type(None)}:

@@ -51,9 +51,9 @@ def _batches(transcript: Transcript) -> Iterator[Batch]:
     for event in transcript.events():
         for block in _blocks(event):
             blocks.append(block)
-            first = block.values[0] if block.values else None
+            first: Any = block.values[0] if block.values else None
             rows += block.size
-            cells += 64 + len(block.values) * (len(first) if type(first) is list else 1)
+            cells += 64 + len(block.values) * (len(first) if first.__class__ is list else 1)
             if rows >= _BATCH_ROWS or cells >= _BATCH_CELLS:
                 yield _joined(blocks)
                 blocks, rows, cells = [], 0, 0
@@ -80,7 +80,7 @@ def _blocks(event: Event) -> Iterator[_Block]:
         yield _Block(event, "reply", 1, event.author, to, value, 0, *about)
     elif isinstance(event, Released):
         block = _Block(event, "release", 1, event.author, None, inquiry=event.inquiry)
-        if isinstance(event.value, Answers):
+        if event.value.__class__ is Answers:
             for _, size, values, codes in _reports(event.value):
                 yield block._replace(size=size, values=values, codes=codes)
         else:
@@ -150,7 +150,7 @@ def _joined(blocks: list[_Block]) -> Batch:
     ends = np.cumsum(sizes).tolist()
     owner = np.arange(len(blocks), dtype=np.int32).repeat(sizes)
 
-    def spread(cells: list[Any], dtype: type) -> Array:
+    def spread(cells: list[Any], dtype: type[Any]) -> Array:
         """A column from a scalar or an array for each block."""
         column: Array = np.array([c if np.isscalar(c) else 0 for c in cells], dtype).repeat(sizes)
         for cell, block, end in zip(cells, blocks, ends, strict=True):

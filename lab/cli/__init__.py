@@ -19,6 +19,7 @@ COMMANDS = {
     "show": "Print a transcript's summary and timeline",
     "replay": "Rerun the scripts against a transcript, with no data",
     "export": "Write a transcript as a table: .parquet, .csv or .jsonl",
+    "sweep": "Measure error over a grid of parameters, or find the users needed",
 }
 
 
@@ -64,6 +65,8 @@ def _dispatch(arguments: list[str]) -> int:
             f"There is no command {name!r}. {did_you_mean(name, COMMANDS)}"
             f"The commands are {', '.join(COMMANDS)}."
         )
+    if name == "sweep" and "numpy" not in sys.modules:  # its workers already fill the cores
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return importlib.import_module(f"{__name__}.{name}").main(rest)
 
 

@@ -45,16 +45,17 @@ def _headline(error: BaseException) -> str:
 
 def _frames(error: BaseException, *, users_only: bool) -> list[tuple[str, int]]:
     libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
-    frames = [
-        (frame.f_code.co_filename, line)
+    places = [
+        (frame.f_globals.get("__name__", ""), frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not users_only
-        or not (
-            frame.f_code.co_filename.startswith(libraries)
-            or frame.f_globals.get("__name__", "").startswith(_OURS)
-        )
     ]
-    return frames
+    return [
+        (file, line)
+        for module, file, line in vars(error).get(
+            "places", places
+        )  # a worker's, if it failed there
+        if not (users_only and (file.startswith(libraries) or module.startswith(_OURS)))
+    ]
 
 
 def _place(file: str, line: int) -> list[str]:

@@ -71,7 +71,7 @@ def _aligned(name: str, cells: Sequence[Any]) -> list[str]:
     from ...transcripts import brief, printable
 
     filled = [cell for cell in cells if cell is not None]
-    are_numbers = all(isinstance(cell, Real) and not isinstance(cell, bool) for cell in filled)
+    are_numbers = all(isinstance(cell, Real) and type(cell) is not bool for cell in filled)
     style = _number_style(filled) if are_numbers else ""
 
     def shown(cell: Any) -> str:

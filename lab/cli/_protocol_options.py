@@ -45,6 +45,11 @@ def add_data_options(parser: Parser, *, data_help: str, users_help: str) -> None
     )
     add("--counts", metavar="NAME", help="The column that says how many people a row stands for.")
     add("--missing", metavar="VALUE", help="A public value for empty cells, or they take no part.")
+    add(
+        "--categories-from-data",
+        action="store_true",
+        help="Read categories or bounds from the data. That leaks.",
+    )
     add("--users", metavar="N", type=checked(integer), help=users_help)
 
 
@@ -70,9 +75,9 @@ def check_data_options(options: argparse.Namespace) -> None:
             raise UsageError(f"--{name.replace('_', '-')} needs a file: add --data FILE.")
 
 
-def missing_value(text: str | None, domain: Any) -> Any:
+def missing_value(text: str | None, *, has_domain: bool) -> Any:
     """A domain parses the text itself."""
-    if text is None or domain is not None:
+    if text is None or has_domain:
         return text
     return {"yes": True, "no": False}.get(text.casefold(), guess(text))
 

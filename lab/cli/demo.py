@@ -27,14 +27,14 @@ def main(arguments: list[str]) -> int:
         "who answers": ["yes" if report else "no" for report in reports[:_EXCHANGES]],
     }
     again = replay(transcript, share)
+    interval = f"{estimate.low:.1%} to {estimate.high:.1%}"
+    source = f"the {transcript.size:,}-byte transcript alone"
     facts = {
         "Said yes": f"{reports.mean():.1%}, lies included",
-        "Estimate": f"{estimate.value:.1%} (95% interval {estimate.low:.1%} to {estimate.high:.1%})",
+        "Estimate": f"{estimate.value:.1%} (95% interval {interval})",
         "Truth": f"{run.compare().truth:.1%}, which the analyst never sees",
         "Privacy": f"{privacy(transcript)} for each person, enforced by the runtime",
-        "Replay": f"{again.result.value:.1%} again, from the {transcript.size:,}-byte transcript alone"
-        if again.matches
-        else str(again),
+        "Replay": f"{again.result.value:.1%} again, from {source}" if again.matches else str(again),
     }
     say(
         '"Have you ever used cocaine, crack, heroin or methamphetamine?"',

@@ -78,7 +78,6 @@ def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
         users_help="Without --data, how many users to make up.",
     )
     add, count = parser.add_argument, checked(integer)
-    parser.flag("--categories-from-data", "Read categories or bounds from the data. That leaks.")
     add("--seed", metavar="N", type=count, help="Make the run repeatable. It then protects nobody.")
     add("--engine", choices=("auto", "tasks", "batch"), default="auto", help="All give one digest.")
     add("--model", metavar="MODEL", choices=MODELS, help="Try it under another local model.")
@@ -154,7 +153,8 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         )
         data, explaining, notices = given.data, given.explaining(), [*given.sheet.notices]
         settings["counts"], settings["categories_from_data"] = given.sheet.counts, from_data
-        settings["missing"] = missing_value(options.missing, True if from_data else bound.domain)
+        has_domain = from_data or bound.domain is not None
+        settings["missing"] = missing_value(options.missing, has_domain=has_domain)
     with explaining:
         run = bound.run(data, **settings)
     if run.skipped:

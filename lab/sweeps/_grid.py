@@ -1,0 +1,102 @@
+"""The cells of a sweep: each protocol, at each combination of the parameters that it has."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
+
+import attrs
+import numpy as np
+
+from ...actors import Bound, Network, Protocol
+from ...mechanisms import ParameterError, whole
+from ..catalogue import did_you_mean, find
+from ..parameters import Parameter, parameters_of
+
+_MAX_CELLS = 100_000
+_SETTINGS = {
+    "users": Parameter("users", int, None, ""),
+    "latency": Parameter("latency", float, 0.0, ""),
+    "dropout": Parameter("dropout", float, 0.0, ""),
+}
+"""What can be varied besides the protocols' own parameters."""
+
+Entrant = Protocol[Any] | Bound[Any] | str
+
+
+class Spelled(str):
+    """A value as it was typed. Each protocol reads it by its own annotation."""
+
+
+@attrs.frozen(eq=False)
+class Cell:
+    """`shown` is all that was chosen for it: its parameters, and any users or network."""
+
+    bound: Bound[Any]
+    users: int | None
+    network: Network
+    shown: dict[str, Any]
+
+
+def cells_of(
+    entrants: Sequence[Entrant],
+    fixed: Mapping[str, Any],
+    vary: Mapping[str, Iterable[Any]],
+    network: Network,
+) -> list[Cell]:
+    bounds = [_bound(entrant) for entrant in entrants]
+    if not bounds:
+        raise ParameterError("A sweep needs one or more protocols.")
+    known = [_SETTINGS | parameters_of(bound.protocol) for bound in bounds]
+    names = list(dict.fromkeys(name for each in known for name in each))
+    for name in (name for name in (*fixed, *vary) if name not in names):
+        raise ParameterError(
+            f"No protocol in this sweep has a parameter {name!r}. {did_you_mean(name, names)}"
+            f"They have: {', '.join(names)}."
+        )
+    for name in (name for name in fixed if name in vary):
+        raise ParameterError(f"{name} is both fixed and varied. Give it in one way only.")
+    axes = {name: [value] for name, value in fixed.items()}
+    axes |= {name: _listed(name, values) for name, values in vary.items()}
+    cells: list[Cell] = []
+    for bound, own in zip(bounds, known, strict=True):
+        mine = {k: [_read(v, own[k]) for v in values] for k, values in axes.items() if k in own}
+        for values in itertools.product(*mine.values()):
+            cells.append(_cell(bound, dict(zip(mine, values, strict=True)), network))
+            if len(cells) > _MAX_CELLS:
+                raise ParameterError(f"The grid has more than {_MAX_CELLS:,} cells. Vary less.")
+    return cells
+
+
+def _bound(entrant: object) -> Bound[Any]:
+    found = find(entrant) if isinstance(entrant, str) else entrant
+    if isinstance(found, Protocol):
+        return cast(Protocol[Any], found)()
+    if not isinstance(found, Bound):
+        raise ParameterError(f"A sweep takes protocols or their names, not {entrant!r}.")
+    return cast(Bound[Any], found)
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    listed: list[Any] = list(cast(Any, values)) if is_list else []
+    if not listed:
+        raise ParameterError(f"{name} must vary over a list of one or more values, not {values!r}.")
+    return listed
+
+
+def _read(value: Any, parameter: Parameter) -> Any:
+    if isinstance(value, Spelled):
+        return parameter.parse(str(value))
+    return cast(Any, value).item() if isinstance(value, np.generic) else value
+
+
+def _cell(bound: Bound[Any], chosen: dict[str, Any], network: Network) -> Cell:
+    own = bound.protocol.plan.parameters
+    parameters = bound.parameters | {k: v for k, v in chosen.items() if k in own}
+    settings = {k: v for k, v in chosen.items() if k not in own}
+    users = whole("users", settings.pop("users")) if "users" in settings else None
+    network = attrs.evolve(network, **settings)
+    conditions = {name: value for name, value in attrs.asdict(network).items() if value}
+    return Cell(
+        bound.protocol(**parameters), users, network, bound.parameters | chosen | conditions
+    )

@@ -1,0 +1,164 @@
+"""A sweep as a figure: a line for each protocol and each choice of the other parameters."""
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...transcripts import brief, printable
+from ..plots import COLOURS, drawing
+from ._rows import Row, Sweep
+
+_MARKERS = "osD^vPX"
+_DASHES = ("-", "--", ":", "-.")
+_SYMBOLS = {"epsilon": "ε", "delta": "δ"}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def plot_sweep(sweep: Sweep, path: str | os.PathLike[str]) -> None:
+    rows, target = [row for row in sweep if row.error is not None], sweep.target_error
+    names = dict.fromkeys([*sweep.varied, *(name for row in rows for name in row.parameters)])
+    values = {n: _values(n, rows) for n in names if target is None or n != "users"}
+    differing = [name for name, held in values.items() if len(held) > 1]
+    numeric = [n for n in differing if n in sweep.varied and all(map(_is_number, values[n]))]
+    across = "users" if "users" in numeric else next(iter(numeric), None)
+    lines: dict[str, list[Row]] = {}
+    for row in rows:
+        lines.setdefault(_name(row, [n for n in differing if n != across], rows), []).append(row)
+    fixed = [_setting(n, held[0]) for n, held in values.items() if len(held) == 1]
+    measure = "mean error" if target is None else f"users needed for mean error {target:g}"
+    height = 3.6 + 0.1 * len(lines) if across else 1.3 + 0.3 * len(lines)
+    with drawing(path, 5.6, height) as figure:
+        axes = figure.subplots()
+        if across is None:
+            _dots(axes, lines, target)
+        else:
+            _curves(axes, lines, across, target)
+            _scale(axes, "x", sorted(values[across]), _is_geometric(values[across]), ticked=True)
+            axes.set_xlabel(_SYMBOLS.get(across, across))
+            columns = 1 if max(map(len, lines)) > 32 else 2
+            figure.legend(loc="outside lower center", ncols=columns, fontsize=9)
+        heights = [_point(row, target)[0] for row in rows]
+        is_wide = bool(rows) and min(heights) > 0 and max(heights) >= 8 * min(heights)
+        _scale(axes, "y" if across else "x", heights, is_wide, ticked=False)
+        (axes.set_ylabel if across else axes.set_xlabel)(measure)
+        trials = f"{max((row.trials for row in rows), default=0):,} trials, 95% intervals"
+        missed = "; hollow: not reached" if target and any(r.users is None for r in rows) else ""
+        axes.set_title(", ".join([*fixed[:4], trials]) + missed, fontsize=9, color="0.3")
+        axes.grid(axis="both" if across else "x")
+
+
+def _values(name: str, rows: Sequence[Row]) -> list[Any]:
+    held = (row.parameters[name] for row in rows if name in row.parameters)
+    return list({repr(value): value for value in held}.values())
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _setting(name: str, value: Any) -> str:
+    text = f"{value:,}" if type(value) is int else value if type(value) is str else brief(value, 24)
+    return printable(f"{_SYMBOLS.get(name, name)} = {text}")
+
+
+def _name(row: Row, differing: Sequence[str], rows: Sequence[Row]) -> str:
+    settings = [
+        _setting(name, row.parameters[name]) for name in differing if name in row.parameters
+    ]
+    is_alone = settings and all(other.protocol == row.protocol for other in rows)
+    return ", ".join(settings if is_alone else [row.protocol, *settings])
+
+
+def _point(row: Row, target: float | None) -> tuple[float, float, float]:
+    """A row's height, with the ends of its bar. An end that is unknown gets no bar."""
+    if target is None:
+        value, low, high = row.error, row.low, row.high
+    else:
+        value, low, high = row.users or row.users_low, row.users_low, row.users_high
+    assert value is not None
+    low, high = (value if end is None or math.isinf(end) else end for end in (low, high))
+    return value, low, high
+
+
+def _curves(axes: Any, lines: dict[str, list[Row]], across: str, target: float | None) -> None:
+    for number, (name, rows) in enumerate(lines.items()):
+        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
+        dashes = _DASHES[number // len(COLOURS) % len(_DASHES)]
+        if across not in rows[0].parameters:  # this protocol does not depend on it
+            value, low, high = _point(rows[0], target)
+            is_missed = target is not None and rows[0].users is None
+            label = f"{name} (not reached)" if is_missed else name
+            axes.axhline(value, color=colour, linestyle="--", linewidth=1.4, label=label)
+            axes.axhspan(low, high, color=colour, alpha=0.12, linewidth=0)
+            continue
+        rows = sorted(rows, key=lambda row: row.parameters[across])
+        xs = np.array([row.parameters[across] for row in rows], float)
+        ys, lows, highs = np.array([_point(row, target) for row in rows], float).T
+        missed = np.array([target is not None and row.users is None for row in rows])
+        style = {"color": colour, "marker": marker, "markersize": 4.5, "linewidth": 1.4}
+        axes.plot(xs, np.where(missed, np.nan, ys), linestyle=dashes, label=name, **style)
+        axes.vlines(xs, lows, highs, color=colour, linewidth=1)
+        axes.plot(xs[missed], ys[missed], "^", color=colour, markerfacecolor="white", markersize=7)
+
+
+def _dots(axes: Any, lines: dict[str, list[Row]], target: float | None) -> None:
+    for place, rows in enumerate(lines.values()):
+        for row in rows:
+            value, low, high = _point(row, target)
+            is_missed = target is not None and row.users is None
+            axes.hlines(place, low, high, color=COLOURS[0], linewidth=1.4)
+            face = "white" if is_missed else COLOURS[0]
+            axes.plot(value, place, ">" if is_missed else "o", color=COLOURS[0], mfc=face)
+    axes.set_yticks(range(len(lines)), list(lines))
+    axes.set_ylim(len(lines) - 0.4, -0.6)
+
+
+def _is_geometric(values: Sequence[float]) -> bool:
+    """Whether a log axis spaces them more evenly. On a linear one, 2^d is a straight line."""
+    ordered = sorted(values)
+    if ordered[0] <= 0 or ordered[-1] < 4 * ordered[0]:
+        return False
+
+    def unevenness(places: Sequence[float]) -> float:
+        gaps = [b - a for a, b in itertools.pairwise(places)]
+        return max(gaps) / sum(gaps)
+
+    return unevenness([math.log(value) for value in ordered]) <= unevenness(ordered)
+
+
+def _scale(axes: Any, which: str, values: Sequence[float], is_log: bool, *, ticked: bool) -> None:
+    from matplotlib import ticker
+
+    axis = getattr(axes, f"{which}axis")
+    if is_log:
+        axes.set(**{f"{which}scale": "log"})
+        axis.set_minor_formatter(ticker.NullFormatter())
+        if max(values) < 300 * min(values):
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    elif not ticked and min(values, default=0) >= 0:
+        axes.set(**{f"{which}lim": (0, None)})
+    if ticked and len(values) <= 9 and (is_log or _gaps_are_wide(values)):
+        axis.set_ticks(values)
+        axis.set_ticks([], minor=True)
+    as_powers = is_log and not 1e-4 <= min(values) <= max(values) < 1e5
+    axis.set_major_formatter(ticker.FuncFormatter(_power if as_powers else _number))
+
+
+def _gaps_are_wide(values: Sequence[float]) -> bool:
+    return min(b - a for a, b in itertools.pairwise(values)) >= (values[-1] - values[0]) / 12
+
+
+def _number(value: float, _: object = None) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _power(value: float, _: object = None) -> str:
+    factor, _, exponent = f"{value:.6e}".partition("e")
+    if float(factor) % 1:
+        return _number(value)
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+    return power if float(factor) == 1 else f"{float(factor):g}×{power}"

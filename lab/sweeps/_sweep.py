@@ -1,0 +1,156 @@
+"""From protocols and a grid to rows."""
+
+import math
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import attrs
+
+from ...actors import Network
+from ...mechanisms import ParameterError, positive, whole
+from ._grid import Cell, Entrant, cells_of
+from ._intervals import mean_error
+from ._populations import Source
+from ._rows import Row, Sweep
+from ._search import Search, Steps
+from ._spreading import spread
+from ._trials import Job, Trials
+from ._workers import Workers, cores, in_processes, in_this_process, on_dask
+
+DEFAULT_TRIALS = 100
+DEFAULT_MAX_USERS = 10_000_000
+_FEWEST_SEARCH_TRIALS = 2
+
+
+def sweep(
+    *protocols: Entrant | Sequence[Entrant],
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    users: int | None = None,
+    trials: int = DEFAULT_TRIALS,
+    target_error: float | None = None,
+    max_users: int = DEFAULT_MAX_USERS,
+    data: Any = None,
+    counts: Any = None,
+    missing: Any = None,
+    categories_from_data: bool = False,
+    network: Network | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    on_progress: Callable[[Sweep, float], None] | None = None,
+) -> Sweep:
+    """Measure each protocol's mean error at every combination of the varied values.
+
+    A combination that a protocol refuses gets a row with a `note`. Any error that ends the sweep,
+    Ctrl-C too, carries the finished rows as its `sweep`. A sweep of real data is not private.
+
+    Args:
+        protocols: Protocols, with or without parameters, or names as the command line takes them.
+        vary: Values for parameters, `users`, `latency` or `dropout`. A protocol that lacks a
+            parameter is not run again for each of its values.
+        parameters: Fixed values, for each protocol that has the parameter.
+        users: In each trial. By default, as many as in `data`, or in the protocol's sample data.
+        trials: Runs for each row, each on data and coins of its own.
+        target_error: Search for the number of users at which the mean error falls to this.
+        max_users: Where that search gives up.
+        data: Rows to draw from, with replacement, in place of the protocols' sample data.
+        counts: How many people each row of `data` stands for.
+        missing: A value for empty cells. Without it, those rows are never drawn.
+        categories_from_data: Read `categories`, or `low` and `high`, from the whole of `data`.
+        network: Latency and dropouts.
+        seed: Gives the same rows on any number of workers, and on Dask.
+        workers: How many processes to use. By default, one for each core.
+        scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run trials on.
+        on_progress: Is called now and then with the finished rows, and the share of work done.
+    """
+    vary, fixed = vary or {}, {**(parameters or {}), **({} if users is None else {"users": users})}
+    entrants = [
+        e for each in protocols for e in (each if isinstance(each, list | tuple) else [each])
+    ]
+    cells = cells_of(entrants, fixed, vary, network or Network())  # type: ignore[arg-type]
+    trials = whole("trials", trials, least=1 if target_error is None else _FEWEST_SEARCH_TRIALS)
+    if target_error is not None:
+        target_error, max_users = (
+            positive("target_error", target_error),
+            whole("max_users", max_users),
+        )
+        if "users" in fixed or "users" in vary:
+            raise ParameterError("A target error finds the number of users, so give none.")
+    if data is None and (counts is not None or missing is not None or categories_from_data):
+        raise ParameterError("counts, missing and categories_from_data apply only to data.")
+    source = None if data is None else Source(data, counts, missing, categories_from_data)
+    master = secrets.randbits(128) if seed is None else whole("seed", seed, least=0)
+    jobs = [Job(cell, source and source.population(cell.bound), master) for cell in cells]
+    steps = [
+        _measured(cell, cell.users, trials)
+        if target_error is None
+        else _searched(cell, Search(target_error, trials, max_users))
+        for cell in cells
+    ]
+    rows: dict[int, Row] = {}
+    found, trials_done = Sweep((), tuple(vary), target_error), 0
+    try:
+        with _workers(jobs, workers, scheduler) as pool:
+            for position, size, results in spread(steps, pool):
+                for rows[position] in results:
+                    found = attrs.evolve(found, rows=tuple(rows[each] for each in sorted(rows)))
+                trials_done += size
+                if on_progress is not None:
+                    done = len(rows) if target_error else max(len(rows), trials_done / trials)
+                    on_progress(found, done / len(cells))
+    except BaseException as error:
+        vars(error)["sweep"] = found
+        raise
+    if all(row.error is None for row in found):
+        raise ParameterError(found[0].note)
+    return found
+
+
+def _workers(jobs: list[Job], count: int | None, scheduler: Any) -> AbstractContextManager[Workers]:
+    if scheduler is not None:
+        if count is not None:
+            raise ParameterError("Give workers or a scheduler, not both: a cluster has its own.")
+        return on_dask(jobs, scheduler)
+    count = cores() if count is None else whole("workers", count, most=1024)
+    return in_this_process(jobs) if count == 1 else in_processes(jobs, count)
+
+
+def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Row]:
+    outcome = yield Trials(users, range(trials))
+    if isinstance(outcome, str):
+        return _row(cell, users, note=outcome)
+    mean = mean_error([score.error for score in outcome])
+    spent = [score.epsilon for score in outcome if score.epsilon is not None]
+    return _row(
+        cell,
+        users or outcome[0].users,
+        trials=trials,
+        error=mean.value,
+        low=mean.low,
+        high=mean.high,
+        rounds=outcome[0].rounds,
+        epsilon=max(spent, default=None),
+        cpu_seconds=math.fsum(score.cpu_seconds for score in outcome) / trials,
+    )
+
+
+def _searched(cell: Cell, search: Search) -> Steps[Row]:
+    need = yield from search.run()
+    if (users := need.users or need.low) is None:
+        return _row(cell, None, note=need.refusal)
+    # The search chose this size by its own trials' luck, so the reported error needs fresh ones.
+    row = yield from _measured(cell, users, search.trials)
+    if need.users is not None:
+        return attrs.evolve(row, users_low=need.low, users_high=need.high)
+    more = f"More were refused: {need.refusal}" if need.refusal else "Raise --max-users to go on."
+    note = f"The target was not reached with {users:,} users. {more}"
+    parameters = row.parameters | {"users": None}
+    return attrs.evolve(row, parameters=parameters, users=None, users_low=users, note=note)
+
+
+def _row(cell: Cell, users: int | None, **measures: Any) -> Row:
+    parameters = cell.shown | {"users": users}
+    return Row(protocol=cell.bound.protocol.name, parameters=parameters, users=users, **measures)

@@ -1,0 +1,78 @@
+"""The work that is sent to a worker: some trials of one cell.
+
+A trial's coins depend on the sweep's seed, its users and its number, never on who runs it. So
+rows are the same however they are spread, and protocols meet the same instances.
+"""
+
+import hashlib
+import math
+import time
+from typing import NamedTuple
+
+import attrs
+
+from ...actors import Instance
+from ...mechanisms import NoAnswersError, ParameterError
+from ._grid import Cell
+from ._populations import Population
+
+
+class Trials(NamedTuple):
+    """Those of a search use other coins than those that are reported."""
+
+    users: int | None
+    numbers: range
+    searching: bool = False
+
+
+class Score(NamedTuple):
+    """`users` and `rounds` are counted in the first reported trial only."""
+
+    error: float
+    epsilon: float | None
+    cpu_seconds: float
+    users: int | None = None
+    rounds: int | None = None
+
+
+Outcome = list[Score] | str
+"""A score for each trial, or the first reason for which the protocol refused to run."""
+
+
+@attrs.frozen(eq=False)
+class Job:
+    cell: Cell
+    population: Population | None
+    seed: int
+
+    def run(self, trials: Trials) -> Outcome:
+        try:
+            return [self._trial(trials, number) for number in trials.numbers]
+        except (ParameterError, NoAnswersError) as refusal:
+            return str(refusal)
+        except Exception as error:
+            users = "" if trials.users is None else f", with {trials.users:,} users"
+            error.add_note(f"In a trial of {self.cell.bound}{users}.")
+            raise
+
+    def _trial(self, trials: Trials, number: int) -> Score:
+        name = repr((self.seed, trials.users, trials.searching, number)).encode()
+        seed = int.from_bytes(hashlib.sha256(name).digest()[:16], "little")
+        bound, missing = self.cell.bound, self.population and self.population.missing
+        data = self._instance(trials.users, seed)
+        start = time.process_time()
+        run = bound.run(data, seed=seed, engine="batch", network=self.cell.network, missing=missing)
+        seconds = time.process_time() - start
+        error = run.compare().error
+        if not math.isfinite(error):
+            raise ParameterError(f"A trial's error is {error}, so there is no mean.")
+        if number or trials.searching:
+            return Score(error, run.epsilon, seconds)
+        return Score(error, run.epsilon, seconds, run.transcript.users, run.transcript.rounds)
+
+    def _instance(self, users: int | None, seed: int) -> Instance:
+        bound, population = self.cell.bound, self.population
+        if population is None:
+            return bound.instance(users, seed=seed)
+        for_curator = bound.protocol.plan.model == "central"
+        return population.sample(users or population.size, seed, for_curator=for_curator)
