@@ -1,0 +1,7 @@
+"""Audits that rerun code many times and test what they see on fresh runs."""
+
+from ._attack import attack
+from ._bounds import lower_bound
+from ._functions import attack_function
+
+__all__ = ["attack", "attack_function", "lower_bound"]

@@ -1,0 +1,259 @@
+"""The black-box attack: find an event that two neighbours make unequally likely.
+
+The rule: an event is chosen on some runs and counted on fresh ones, once. So a correct mechanism is
+accused with probability at most alpha, however the event was found.
+"""
+
+import pickle
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+
+from ...mechanisms import ParameterError, positive, probability, whole
+from .._findings import Finding, Progress
+from ._bounds import check_alpha, epsilon_bound
+from ._events import Event
+from ._flatten import flatten
+from ._hashes import hash_guesses
+from ._learning import learn, likelihood_ratio
+from ._sampler import Clock, Sampler
+from ._table import Batch, Table
+from ._workers import Job, Workers
+
+Sample = Callable[[Any, int, int], Any]
+Features = Callable[[Any, Any, Any], Any]
+
+AUDIT = "black-box attack"
+_FIRST_STAGE = 64
+_STAGES = 14
+_LEAST_RUNS = 16
+_POOL_BYTES = 1 << 28
+_SHORTLIST = 6
+
+
+def attack(
+    sample: Sample,
+    pairs: Iterable[Sequence[Any]],
+    *,
+    epsilon: float,
+    delta: float = 0.0,
+    runs: int | None = None,
+    alpha: float = 0.05,
+    seed: int | None = None,
+    features: Features | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+    seconds: float | None = None,
+) -> Finding:
+    """Try to refute the claim that `sample` is (ε, δ)-private on these pairs of neighbours.
+
+    Args:
+        sample: `sample(x, n, seed)` gives n independent outputs for the input x: an array, a list
+            of values of any shape, or a dict of such columns.
+        pairs: Neighbouring inputs.
+        epsilon: The claim. With 0, any difference between two inputs refutes it.
+        runs: So many runs of each input, for the tightest bound. Without it the runs double until
+            the claim is refuted, `seconds` have passed, or there are about a million.
+        alpha: The most probability with which a true claim is called a violation.
+        seed: Repeats the attack, as far as `sample` obeys its seed and time allows.
+        features: `features(outputs, x, other)` gives more figures for each of a batch of outputs,
+            in any form that `sample` may use. Each must follow from its own output and the pair.
+        workers: The most processes to use. By default, one for each core.
+        seconds: About how long to take without `runs`: 20, or `math.inf` for no limit.
+    """
+    epsilon = 0.0 if epsilon == 0 and epsilon is not False else positive("epsilon", epsilon)
+    delta, alpha, clock = probability("delta", delta), check_alpha(alpha), Clock(seconds)
+    runs = None if runs is None else whole("runs", runs, _LEAST_RUNS)
+    target = _Target(sample, features, *_numbered(pairs))
+    with Workers(target, workers) as pool:
+        search = _Search(target, Sampler(pool, seed, progress, AUDIT), delta)
+        if runs is None:
+            tests = search.in_stages(epsilon, alpha / _STAGES, clock)
+        else:
+            tests = search.once(runs, alpha)
+    return _finding(target, tests, search.learnt, epsilon, delta, alpha)
+
+
+def _numbered(pairs: Iterable[Sequence[Any]]) -> tuple[list[Any], list[tuple[int, int]]]:
+    """The distinct inputs, and the pairs as indices: pairs that share an input share its runs."""
+    inputs: list[Any] = []
+    places: dict[bytes | int, int] = {}
+
+    def place(value: Any) -> int:
+        try:
+            key = pickle.dumps(value)
+        except Exception:
+            key = id(value)
+        if key not in places:
+            places[key] = len(inputs)
+            inputs.append(value)
+        return places[key]
+
+    numbered: list[tuple[int, int]] = []
+    for pair in pairs:
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ParameterError(f"Each of pairs must hold two inputs, not {brief(pair)}.")
+        one, other = place(pair[0]), place(pair[1])
+        if one != other and (one, other) not in numbered and (other, one) not in numbered:
+            numbered.append((one, other))
+    if not numbered:
+        raise ParameterError("The attack needs at least one pair of two different inputs.")
+    return inputs, numbered
+
+
+@attrs.frozen(eq=False)
+class _Target:
+    sample: Sample
+    features: Features | None
+    inputs: list[Any]
+    pairs: list[tuple[int, int]]
+
+    def __call__(self, job: Job) -> Batch:
+        outputs = self.sample(self.inputs[job.source], job.size, job.seed)
+        named = {"": outputs}
+        for number, pair in enumerate(self.pairs):
+            if self.features and job.source in pair:
+                figures = self.features(outputs, self.inputs[pair[0]], self.inputs[pair[1]])
+                named[_features_name(number)] = figures
+        return flatten(named, job.size)
+
+
+_FEATURES = "features\u200b"
+
+
+def _features_name(pair: int) -> str:
+    """Every pair has features of its own, and no pair may see another's: one input lacks them."""
+    return f"{_FEATURES}{pair}\u200b"
+
+
+class _Test(NamedTuple):
+    """An event, counted on `size` fresh runs of each input; the favoured input comes first."""
+
+    bound: float
+    ceiling: float
+    size: int
+    event: Event | None = None
+    sources: tuple[int, int] = (0, 0)
+    hits: tuple[int, int] = (0, 0)
+
+
+class _Search:
+    def __init__(self, target: _Target, sampler: Sampler, delta: float) -> None:
+        self._target, self._sampler, self._delta = target, sampler, delta
+        self._pool: dict[int, list[Batch]] = {s: [] for pair in target.pairs for s in pair}
+        self.learnt = 0
+
+    def once(self, runs: int, alpha: float) -> list[_Test]:
+        self._sampler.expected = runs // 2 * len(self._pool) + 2 * (runs - runs // 2)
+        self._fill(min(runs // 2, _FIRST_STAGE))
+        self._fill(runs // 2)
+        best = self._best()
+        return [self._test(*best, runs - self.learnt, alpha, keep=False)]
+
+    def in_stages(self, epsilon: float, alpha: float, clock: Clock) -> list[_Test]:
+        """A union bound covers all stages, so it is valid to stop at any of them."""
+        tests: list[_Test] = []
+        for stage in range(_STAGES):
+            size = _FIRST_STAGE << stage
+            self._fill(size)
+            tests.append(self._test(*self._best(), size, alpha, keep=2 * size <= self._room()))
+            left = min(_STAGES - 1 - stage, clock.stages_left())
+            if tests[-1].bound > epsilon or (left < 1 and stage > 0):
+                break
+            self._sampler.expected = (size << int(left)) * (len(self._pool) + 2)
+        return tests
+
+    def _room(self) -> int:
+        """How many runs of each input may be kept to learn from."""
+        room = _POOL_BYTES / len(self._pool) / max(1.0, self._sampler.bytes_per_run)
+        return max(_FIRST_STAGE, int(room))
+
+    def _fill(self, size: int) -> None:
+        size = min(size, self._room())
+        have = {source: sum(b.size for b in batches) for source, batches in self._pool.items()}
+        for count in sorted(set(have.values())):
+            if count < size:
+                sources = [source for source in have if have[source] == count]
+                for source, batch in self._sampler.draw(sources, size - count):
+                    self._pool[source].append(batch)
+
+    def _best(self) -> tuple[tuple[int, int], Event | None]:
+        size = self.learnt = min(sum(b.size for b in batches) for batches in self._pool.values())
+        numbers = list(range(len(self._target.pairs)))
+        if len(numbers) > _SHORTLIST and size > 2048:
+            few = max(2048, size * _SHORTLIST // (2 * len(numbers)))
+            merits = [_merit(event) for event in self._learn(numbers, few)]
+            numbers = sorted(numbers, key=lambda number: -merits[number])[: _SHORTLIST // 2]
+        learnt = zip(numbers, self._learn(numbers, size), strict=True)
+        number, event = max(learnt, key=lambda each: _merit(each[1]))
+        return self._target.pairs[number], event
+
+    def _learn(self, numbers: list[int], size: int) -> Iterable[Event | None]:
+        for number in numbers:
+            pair, own = self._target.pairs[number], _features_name(number)
+            one, other = (Table(self._pool[source]).halves(size) for source in pair)
+            yield learn(
+                (one[0], other[0]),
+                (one[1], other[1]),
+                likelihood_ratio(self._delta),
+                wanted=lambda name, own=own: _FEATURES not in name or own in name,
+                guesses=hash_guesses([self._target.inputs[source] for source in pair]),
+            )
+
+    def _test(
+        self, pair: tuple[int, int], event: Event | None, size: int, alpha: float, *, keep: bool
+    ) -> _Test:
+        ceiling = epsilon_bound(size, 0, size, alpha, self._delta)
+        if event is None:  # these runs were all alike; only later ones can tell more
+            return _Test(0.0, ceiling, size)
+        hits = dict.fromkeys(pair, 0)
+        for source, batch in self._sampler.draw(pair, size):
+            hits[source] += int(event.holds(Table([batch])).sum())
+            if keep:
+                self._pool[source].append(batch)
+        more, fewer = pair[event.favoured], pair[1 - event.favoured]
+        bound = epsilon_bound(hits[more], hits[fewer], size, alpha, self._delta)
+        return _Test(bound, ceiling, size, event, (more, fewer), (hits[more], hits[fewer]))
+
+
+def _merit(event: Event | None) -> float:
+    return -1e9 if event is None else event.merit
+
+
+def brief(value: Any) -> str:
+    shortener = reprlib.Repr()
+    shortener.maxlist = shortener.maxtuple = shortener.maxdict = 16
+    shortener.maxstring, shortener.maxother = 60, 160
+    return " ".join(shortener.repr(value.tolist() if hasattr(value, "tolist") else value).split())
+
+
+def _finding(
+    target: _Target, tests: list[_Test], learnt: int, epsilon: float, delta: float, alpha: float
+) -> Finding:
+    best, last = max(tests, key=lambda test: test.bound), tests[-1]
+    pairs = f"{len(target.pairs)} pairs" if len(target.pairs) > 1 else "1 pair"
+    if last.event is None:
+        tried = f"All {learnt:,} runs of each input, in {pairs}, gave one and the same output."
+    else:
+        tried = (
+            f"{learnt + last.size:,} runs of each input, in {pairs}. So many can show an ε of up "
+            f"to {last.ceiling:.2f}{', too little to refute the claim' * (last.ceiling <= epsilon)}."
+        )
+    if best.bound <= epsilon:
+        return Finding(AUDIT, "nothing found", tried, epsilon_lower=best.bound)
+    one, other = (brief(target.inputs[source]) for source in best.sources)
+    event = str(best.event)
+    for number in range(len(target.pairs)):
+        event = event.replace(_features_name(number), "features")
+    digits = next(
+        d for d in range(2, 18) if round(best.bound - 0.5 * 10**-d, d) > epsilon or d > 16
+    )
+    witness = (
+        f"The event [{event}] happened in {best.hits[0]:,} of {best.size:,} fresh runs on the input "
+        f"{one}, and in {best.hits[1]:,} on {other}. With {100 * (1 - alpha):.12g}% confidence, "
+        f"ε is at least {best.bound - 0.5 * 10**-digits:.{digits}f}"
+        f"{f' at δ = {delta:g}' * (delta > 0)}; the claim is {epsilon:g}."
+    )
+    return Finding(AUDIT, "violation", tried, witness, best.bound)

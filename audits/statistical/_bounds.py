@@ -1,0 +1,34 @@
+"""The exact statistics that a verdict rests on. Nothing else here needs to be right for that."""
+
+import math
+
+from ...mechanisms import ParameterError, positive, whole
+
+
+def check_alpha(alpha: float) -> float:
+    if positive("alpha", alpha) >= 1:
+        raise ParameterError(f"alpha, the rate of false alarms, must be below 1, not {alpha!r}.")
+    return float(alpha)
+
+
+def lower_bound(hits: int, trials: int, alpha: float) -> float:
+    """A bound that exceeds the true rate with probability at most `alpha` (Clopper-Pearson)."""
+    from scipy.special import betaincinv
+
+    check_alpha(alpha)
+    whole("hits", hits, 0, whole("trials", trials, 0))
+    return float(betaincinv(hits, trials - hits + 1, alpha)) if hits else 0.0
+
+
+def epsilon_bound(more: int, fewer: int, trials: int, alpha: float, delta: float = 0.0) -> float:
+    """A lower bound on ε, from one event's counts in `trials` fresh runs under each input."""
+    likely = lower_bound(more, trials, alpha / 2) - delta
+    unlikely = 1 - lower_bound(trials - fewer, trials, alpha / 2)
+    return math.log(likely / unlikely) if likely > unlikely else 0.0
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The chance of at least `wins` heads in `wins + losses` tosses of a fair coin."""
+    from scipy.special import betainc
+
+    return float(betainc(wins, losses + 1, 0.5)) if wins else 1.0

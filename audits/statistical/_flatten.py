@@ -1,0 +1,350 @@
+"""Turns outputs of any shape into blocks of numbers.
+
+The rule: what a row becomes depends on that row alone, never on its batch. Otherwise the batch's
+company could tell two inputs apart, and a correct mechanism would be accused.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from itertools import chain, islice
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Array, ParameterError
+from ._table import ABSENT, ITEM, NEGATIVE_ZERO, Batch, Block, code_of_word
+
+Shape = Literal["number", "word", "text", "array", "list", "set", "dict", "object"]
+
+LOW_BITS = " mod 2³²"
+"""Ends the name of the block that keeps what a float loses of numbers past 2⁵³."""
+
+_MOST_ITEMS = 1 << 16
+_MOST_NESTED_ITEMS = 256
+_MOST_SPELLED_ITEMS = 8
+_MOST_LETTERS = 256
+_MOST_DEPTH = 12
+_MOST_WORDS = 4096
+_NUMERAL = re.compile(r"-?\d{1,40}(?:\.\d+)?(?:e[-+]?\d{1,3})?", re.ASCII)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+@attrs.frozen(repr=False)
+class Raised:
+    """The output of a run that ended in an exception."""
+
+    kind: str
+
+    def __repr__(self) -> str:
+        return f"a raised {self.kind}"
+
+
+def flatten(named: Mapping[str, Any], size: int) -> Batch:
+    """One batch from several sets of `size` outputs. Under the name "", keys name themselves."""
+    flattener = _Flattener(size)
+    for name, outputs in named.items():
+        flattener.add_batch(name, outputs)
+    return Batch(size, flattener.blocks, flattener.words)
+
+
+@cache
+def _shape_of(kind: type) -> Shape:
+    if issubclass(kind, Enum | Raised | BaseException | type) or kind is type(None):
+        return "word"
+    if issubclass(kind, Real | Decimal | np.bool_) and not issubclass(kind, np.timedelta64):
+        return "number"
+    if issubclass(kind, str | bytes | bytearray):
+        return "text"
+    if issubclass(kind, np.generic) and kind is not np.void:
+        return "word"
+    if issubclass(kind, Mapping):
+        return "dict"
+    if issubclass(kind, Set):
+        return "set"
+    if hasattr(kind, "_fields") or attrs.has(kind) or hasattr(kind, "__dataclass_fields__"):
+        return "object"
+    if hasattr(kind, "__array__"):
+        return "array"
+    if issubclass(kind, Collection | Iterator):
+        return "list"
+    return "object" if kind.__dictoffset__ or issubclass(kind, complex) else "word"
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    kind: Any = value.__class__
+    names: Iterable[str]
+    if attrs.has(kind):
+        names = [field.name for field in attrs.fields(kind)]
+    elif issubclass(kind, complex):
+        names = ("real", "imag")
+    else:
+        names = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", None) or ()
+        names = names or [name for name in getattr(value, "__dict__", ()) if name[0] != "_"]
+    return {name: getattr(value, name, None) for name in names}
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, np.str_ | np.bytes_):
+        return repr(value.item())
+    return repr(value) if isinstance(value, str | bytes) else _ADDRESS.sub("", repr(value))
+
+
+def _is_numeric(array: Array) -> bool:
+    return array.dtype.kind in "biuf"
+
+
+def _narrowed(values: Array) -> Array:
+    """The same values in a small integer type, if they fit one: that saves memory and sorting."""
+    if values.dtype.itemsize == 1:
+        return values.view(np.uint8) if values.dtype == bool else values
+    low, high = float(values.min()), float(values.max())
+    for kind in (np.int8, np.int16, np.int32):
+        if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+            small = values.astype(kind)
+            if values.dtype.kind != "f" or np.array_equal(small, values):
+                return small
+            break
+    return values.astype(np.float64, copy=False)
+
+
+class _Flattener:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.blocks: dict[str, Block] = {}
+        self.words: dict[float, str] = {}
+        self._codes: dict[str, float] = {}
+
+    def add_batch(self, name: str, outputs: Any) -> None:
+        rows = np.arange(self.size)
+        if hasattr(outputs, "columns") and hasattr(outputs, "to_numpy"):
+            outputs = {column: outputs[column].to_numpy() for column in outputs.columns}
+        shape = _shape_of(type(outputs))  # pyright: ignore[reportUnknownArgumentType]
+        given: Any = np.asarray(outputs) if shape == "array" else outputs
+        if shape == "dict":
+            for key, column in given.items():
+                self.add_batch(_child(name, key), column)
+            return
+        name = name or "output"
+        if shape == "list" and not hasattr(given, "__len__"):
+            given = list(islice(given, self.size + 1))
+        is_sized = shape == "list" or (shape == "array" and given.ndim)
+        count = len(given) if is_sized else None
+        if count != self.size:
+            if not (type(given) is tuple and count and all(self._is_column(c) for c in given)):
+                got = f"a single {type(outputs).__name__}" if count is None else f"{count:,}"
+                raise ParameterError(f"Asked for {self.size:,} outputs, the code gave {got}.")
+            for index, column in enumerate(given):
+                self.add_batch(f"{name}[{index}]", column)
+        elif shape == "array" and _is_numeric(given):
+            if given.ndim == 1:
+                self._put_numbers(name, rows, given)
+            else:
+                lengths = np.full(self.size, given[0].size)
+                self._put(f"len({name})", rows, lengths)
+                self._put_numbers(f"{name}{ITEM}", rows, given.ravel(), lengths)
+        else:
+            self._add(name, rows, given.tolist() if shape == "array" else list(given), 0)
+
+    def _is_column(self, part: Any) -> bool:
+        return _shape_of(part.__class__) in ("array", "list") and len(part) == self.size
+
+    def _add(self, name: str, rows: Array, values: list[Any], depth: int) -> None:
+        shapes: dict[type, Shape] = {kind: _shape_of(kind) for kind in set(map(type, values))}
+        present = set(shapes.values())
+        if "array" in present:
+            values = [_unwrapped(v) if shapes[type(v)] == "array" else v for v in values]
+            shapes = {kind: _shape_of(kind) for kind in set(map(type, values))}
+            present = set(shapes.values())
+        if present & {"number", "word", "text"}:
+            self._put_scalars(name, rows, values, shapes)
+        if depth >= _MOST_DEPTH:
+            return
+        lists: dict[int, Any] = {}
+        for shape in sorted(present - {"number", "word"}):
+            at = [i for i, value in enumerate(values) if shapes[type(value)] == shape]
+            some = values if len(at) == len(values) else [values[i] for i in at]
+            if shape == "text":
+                self._add_texts(name, rows[at], some)
+            elif shape == "dict":
+                self._add_lists(f"list({name})", rows[at], some, _MOST_DEPTH)
+                self._add_fields(name, rows[at], some, depth, by_key=True)
+            elif shape == "object":
+                self._add_fields(name, rows[at], list(map(_fields, some)), depth, by_key=False)
+            else:
+                lists.update(zip(at, map(_sorted, some) if shape == "set" else some, strict=True))
+        if lists:
+            at = sorted(lists)
+            self._add_lists(name, rows[at], [lists[i] for i in at], depth)
+
+    def _add_fields(
+        self, name: str, rows: Array, dicts: list[Any], depth: int, *, by_key: bool
+    ) -> None:
+        columns: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+        for row, fields in enumerate(dicts):
+            for key, value in fields.items():
+                at, values = columns[type(key), key]
+                at.append(row)
+                values.append(value)
+        merged: dict[str, dict[int, Any]] = defaultdict(dict)
+        for (_, key), (at, values) in columns.items():
+            child = _child("" if name == "output" else name, key) if by_key else f"{name}.{key}"
+            merged[child].update(zip(at, values, strict=True))
+        for child, found in merged.items():
+            at = sorted(found)
+            self._add(child, rows[at], [found[i] for i in at], depth + 1)
+
+    def _add_lists(self, name: str, rows: Array, lists: list[Any], depth: int) -> None:
+        kinds = set(map(type, lists))
+        if kinds == {np.ndarray} and len({array.dtype for array in lists}) == 1:
+            lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+            self._put(f"len({name})", rows, lengths)
+            self._put_numbers(f"{name}{ITEM}", rows, np.concatenate(lists), lengths)
+            return
+        if not kinds <= {list, tuple, dict}:
+            lists = [list(islice(items, 1 << 20)) for items in lists]
+        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+        self._put(f"len({name})", rows, lengths)
+        items = list(chain.from_iterable(lists))
+        shapes: dict[type, Shape] = {kind: _shape_of(kind) for kind in set(map(type, items))}
+        if depth >= _MOST_DEPTH:  # keys, or the end of the descent: a tuple counts as one word
+            shapes = {kind: "word" if kind is tuple else shape for kind, shape in shapes.items()}
+        self._put_scalars(f"{name}{ITEM}", rows, items, shapes, lengths)
+        if depth >= _MOST_DEPTH or set(shapes.values()) <= {"number", "word"}:
+            return
+        for index in range(min(int(lengths.max()), _MOST_NESTED_ITEMS)):
+            plain = ("number", "word") + ("text",) * (index >= _MOST_SPELLED_ITEMS)
+            at = [
+                row
+                for row in np.flatnonzero(lengths > index).tolist()
+                if shapes[type(lists[row][index])] not in plain
+            ]
+            if at:
+                self._add(f"{name}[{index}]", rows[at], [lists[i][index] for i in at], depth + 1)
+
+    def _add_texts(self, name: str, rows: Array, texts: list[Any]) -> None:
+        places: dict[str, int] = {}
+        which = [
+            places.setdefault(t if isinstance(t, str) else t.decode("latin-1"), len(places))
+            for t in texts
+        ]
+        self._put(f"length of {name}", rows, np.array([len(text) for text in places])[which])
+        heads = [text[:_MOST_LETTERS] for text in places]
+        letters = np.frombuffer("".join(heads).encode("utf-32-le", "surrogatepass"), "<u4")
+        numerals = [[float(n) for n in _NUMERAL.findall(text[:4096])] for text in places]
+        numbers = np.array(list(chain.from_iterable(numerals)))
+        for label, items, lists in (
+            (f"character codes of {name}{ITEM}", letters, heads),
+            (f"numbers written in {name}{ITEM}", self._floats(numbers), numerals),
+        ):
+            if len(items):
+                self._put(label, rows, _padded(items, np.array([len(v) for v in lists]))[which])
+
+    def _put_scalars(
+        self,
+        name: str,
+        rows: Array,
+        values: list[Any],
+        shapes: dict[type, Shape],
+        lengths: Array | None = None,
+    ) -> None:
+        if set(shapes.values()) == {"number"}:
+            try:
+                floats = self._floats(np.array(values, np.float64))
+            except (OverflowError, ValueError):
+                floats = np.array([self._scalar(value, "number") for value in values])
+        else:
+            floats = np.array([self._scalar(value, shapes[type(value)]) for value in values])
+        self._put(name, rows, floats, lengths)
+        if len(large := _large(floats)):
+            low = np.full(len(floats), ABSENT)
+            low[large] = [int(values[i]) % 2**32 for i in large.tolist()]
+            self._put(name + LOW_BITS, rows, low, lengths)
+
+    def _put_numbers(
+        self, name: str, rows: Array, numbers: Array, lengths: Array | None = None
+    ) -> None:
+        if not numbers.size:
+            return
+        values = self._floats(numbers.astype(np.float64)) if numbers.dtype.kind == "f" else numbers
+        values = _narrowed(values)
+        if np.may_share_memory(values, numbers):  # the code may fill the same array again
+            values = values.copy()
+        self._put(name, rows, values, lengths)
+        if values.dtype.kind == "f" and len(large := _large(values)):
+            low = np.full(len(values), ABSENT)
+            low[large] = numbers[large] % 2**32
+            self._put(name + LOW_BITS, rows, low, lengths)
+
+    def _put(self, name: str, rows: Array, values: Array, lengths: Array | None = None) -> None:
+        if values.size:
+            values = _narrowed(values if lengths is None else _padded(values, lengths))
+            self.blocks[name] = Block(None if len(rows) == self.size else rows, values)
+
+    def _floats(self, values: Array) -> Array:
+        """Replaces, in place, the floats that comparisons would confuse."""
+        if not np.isfinite(values).all():
+            values[np.isnan(values)] = self._code("nan")
+            values[values == -math.inf] = self._code("-inf")
+        values[values.view(np.int64) == -(2**63)] = NEGATIVE_ZERO
+        return values
+
+    def _scalar(self, value: Any, shape: Shape) -> float:
+        if shape != "number":
+            return self._code(_word(value)) if shape in ("word", "text") else ABSENT
+        if isinstance(value, Integral) and abs(int(value)) >= 2**1024 - 2**970:
+            return self._code(hex(value))
+        number = float(value)
+        if math.isnan(number) or number == -math.inf:
+            return self._code(repr(number))
+        return NEGATIVE_ZERO if number == 0 and math.copysign(1, number) < 0 else number
+
+    def _code(self, word: str) -> float:
+        if word not in self._codes:
+            self._codes[word] = code_of_word(word)
+            if len(self.words) < _MOST_WORDS:
+                self.words[self._codes[word]] = word if len(word) <= 60 else f"{word[:57]}..."
+        return self._codes[word]
+
+
+def _child(name: str, key: Any) -> str:
+    key = key.item() if isinstance(key, np.generic) else key
+    if not name and isinstance(key, str) and key[:1].isalpha() and key.isprintable():
+        return f"“{key}”"
+    return f"{name or 'output'}[{_word(key)}]"
+
+
+def _unwrapped(value: Any) -> Any:
+    """A flat numeric array, or else plain Python values."""
+    array = np.asarray(value)
+    return array.ravel() if array.ndim and _is_numeric(array) else array.tolist()
+
+
+def _sorted(items: Set[Any]) -> Sequence[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=_word)
+
+
+def _large(floats: Array) -> Array:
+    size = np.abs(floats)
+    return np.flatnonzero((size >= 2.0**53) & (size < 2.0**1000))
+
+
+def _padded(items: Array, lengths: Array) -> Array:
+    width = int(lengths.max())
+    if width == lengths.min():
+        return items.reshape(len(lengths), width)[:, :_MOST_ITEMS]
+    if width > _MOST_ITEMS:
+        places = np.arange(len(items)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        items, width = items[places < _MOST_ITEMS], _MOST_ITEMS
+    padded = np.full((len(lengths), width), ABSENT)
+    padded[np.arange(width) < lengths[:, None]] = items
+    return padded

@@ -1,0 +1,176 @@
+"""Guesses at the hash behind a report that carries its own seed.
+
+Local hashing reports a seed and a noisy hash of the input. Each alone is uniform, and no seed comes
+twice, so only someone who can compute the hash learns anything. These are the usual ones.
+"""
+
+import hashlib
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...mechanisms import Array
+from ._features import Both, Feature
+from ._flatten import LOW_BITS
+from ._table import Table
+
+_TRIAL_RUNS = 1024
+_MOST_COLUMNS = 4
+_PRIMES = (2**13 - 1, 10007, 65521, 65537, 2**17 - 1, 2**19 - 1, 1000003, 998244353, 10**9 + 7)
+_PRIMES += (10**9 + 9, 2**31 - 1, 2**32 - 5, 2**32 + 15, 2**61 - 1)
+
+Read = Callable[[Table], Array]
+
+
+class _Column(NamedTuple):
+    name: str
+    read: Read
+    """Exact integers."""
+    top: int
+
+
+class _Hash(NamedTuple):
+    formula: str
+    """With {x} for the input."""
+    compute: Callable[[Table, Any], Array]
+
+
+def hash_guesses(pair: Sequence[Any]) -> Callable[[Both, Sequence[Feature]], list[Feature]]:
+    """Makes the features "the report is the hash of this input", if some usual hash fits."""
+
+    def guesses(both: Both, features: Sequence[Feature]) -> list[Feature]:
+        if len(features) > 2 * _MOST_COLUMNS or not all(
+            isinstance(x, Integral | str) for x in pair
+        ):
+            return []
+        trial = both[0].head(_TRIAL_RUNS), both[1].head(_TRIAL_RUNS)
+        columns = list(_integer_columns(trial, features))
+        if not 2 <= len(columns) <= _MOST_COLUMNS or max(c.top for c in columns) < 16:
+            return []
+        report = min(columns, key=lambda column: column.top)
+        seeds = [column for column in columns if column is not report]
+        inputs = [x if isinstance(x, str) else int(x) for x in pair]
+        sizes = _sizes(report, both)
+        best, found = 3.0, list[Feature]()
+        for guess in _hashes(seeds, inputs, sizes):
+            for size in sizes:
+                claims = [_claim(report, guess, size, x) for x in inputs]
+                own, foreign = (
+                    sum(int(claims[i](trial[i ^ swap]).sum()) for i in (0, 1)) for swap in (0, 1)
+                )
+                if (gap := abs(own - foreign) / (own + foreign + 1) ** 0.5) > best:
+                    best, found = gap, claims
+        return found
+
+    return guesses
+
+
+def _integer_columns(trial: Both, features: Sequence[Feature]) -> Iterator[_Column]:
+    named = {feature.name: feature for feature in features}
+    for feature in features:
+        values = np.concatenate([feature(table) for table in trial]).astype(np.float64)
+        is_whole = values.min() >= -1 and values.max() <= 2.0**64 and not (values % 1).any()
+        if is_whole and not feature.name.endswith(LOW_BITS):
+            read = _exact(feature, named.get(feature.name + LOW_BITS))
+            yield _Column(feature.name, read, int(values.max()))
+
+
+def _exact(feature: Feature, low_bits: Feature | None) -> Read:
+    def read(table: Table) -> Array:
+        if read not in table.memo:
+            rough = np.clip(feature(table).astype(np.float64), 0, 2.0**64 - 2048).astype(np.uint64)
+            if low_bits:
+                low = low_bits(table).astype(np.float64)
+                error = (low.clip(0).astype(np.uint64) - rough).astype(np.uint32).view(np.int32)
+                rough += np.where(low >= 0, error, 0).astype(np.int64).view(np.uint64)
+            table.memo[read] = rough
+        return table.memo[read]
+
+    return read
+
+
+def _sizes(report: _Column, both: Both) -> list[int]:
+    """The likely number of buckets."""
+    return [max(2, 1 + max(int(report.read(table).max()) for table in both))]
+
+
+def _claim(report: _Column, guess: _Hash, size: int, x: Any) -> Feature:
+    def read(table: Table) -> Array:
+        if (guess, x) not in table.memo:
+            table.memo[guess, x] = guess.compute(table, x)
+        return (table.memo[guess, x] % size).astype(np.uint64) == report.read(table)
+
+    formula = guess.formula.replace("{x}", repr(x))
+    return Feature(f"{report.name} equals {formula} mod {size}", read, is_claim=True)
+
+
+def _hashes(seeds: list[_Column], inputs: list[Any], sizes: list[int]) -> Iterator[_Hash]:
+    if all(isinstance(x, int) and 0 <= x < 2**63 for x in inputs):
+        for seed in seeds:
+            yield from _parities(seed)
+        for a, b in permutations(seeds, 2):
+            yield from _affine(a, b, sizes[0])
+    for seed in seeds:
+        if seed.top >= 256:
+            yield from _library_hashes(seed)
+
+
+def _parities(seed: _Column) -> Iterator[_Hash]:
+    """Hadamard's matrix, whose first row is often skipped."""
+    for shift in (0, 1):
+        yield _Hash(
+            f"the number of bits in {seed.name} & ({{x}}{' + 1' * shift})",
+            lambda t, x, s=shift: np.bitwise_count(seed.read(t) & np.uint64(x + s)).astype(int),
+        )
+
+
+def _affine(a: _Column, b: _Column, size: int) -> Iterator[_Hash]:
+    """Carter and Wegman's family, and Dietzfelbinger's multiply-add-shift."""
+    line, top = f"({a.name}·{{x}} + {b.name})", max(a.top, b.top)
+
+    def modulo(table: Table, x: int, modulus: int) -> Array:
+        kind = np.uint64 if (x + 1) * (top + 1) < 2**63 else object
+        return (a.read(table).astype(kind) * x + b.read(table).astype(kind)) % modulus
+
+    primes = [prime for prime in _PRIMES if top < prime <= 4 * top + 4]
+    for modulus in dict.fromkeys([*primes, *([top + 1] if top < 4096 else [])]):
+        yield _Hash(f"{line} mod {modulus}", lambda t, x, m=modulus: modulo(t, x, m))
+    for bits in (32, 64):
+        if bits - 2 < top.bit_length() <= bits:
+            for shift in dict.fromkeys([bits // 2, bits - (size - 1).bit_length()]):
+                yield _Hash(
+                    f"({line} mod 2^{bits} >> {shift})",
+                    lambda t, x, mask=2**bits - 1, s=shift: (
+                        ((a.read(t) * np.uint64(x) + b.read(t)) & np.uint64(mask)) >> np.uint64(s)
+                    ),
+                )
+
+
+def _library_hashes(seed: _Column) -> Iterator[_Hash]:
+    def digest(name: str, text: str) -> int:
+        return int.from_bytes(hashlib.new(name, text.encode()).digest())
+
+    known: dict[str, Callable[[int, Any], int]] = {
+        "hash(({s}, {x}))": lambda s, x: hash((s, x)),
+        "hash(({x}, {s}))": lambda s, x: hash((x, s)),
+        "crc32(str({x}), {s})": lambda s, x: zlib.crc32(str(x).encode(), s % 2**32),
+    }
+    for name in ("md5", "sha256"):
+        known[f"{name}('{{s}}:{{x}}')"] = lambda s, x, n=name: digest(n, f"{s}:{x}")
+    if xxhash := sys.modules.get("xxhash"):  # only what the code under audit has imported
+        for name in ("xxh32", "xxh64"):
+            known[f"{name}(str({{x}}), seed={{s}})"] = lambda s, x, n=name: getattr(xxhash, n)(
+                str(x).encode(), seed=s
+            ).intdigest()
+    if mmh3 := sys.modules.get("mmh3"):
+        known["mmh3.hash(str({x}), {s})"] = lambda s, x: mmh3.hash(str(x), s % 2**32)
+    for formula, function in known.items():
+        yield _Hash(
+            formula.replace("{s}", seed.name),
+            lambda t, x, f=function: np.array([f(s, x) for s in seed.read(t).tolist()], object),
+        )

@@ -1,0 +1,166 @@
+"""Searches runs for the event that best tells two inputs apart.
+
+Scorers are fitted on some runs and thresholds picked on others. The caller tests the winner on
+fresh runs, so nothing here can cause a false alarm.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...mechanisms import Array
+from ._codes import Coding, codings, dependence
+from ._events import Event, Evidence, Lookup, Scorer
+from ._features import Both, Feature, block_names, columns, derived, tally
+
+Merit = Callable[[Array, Array, int], Array]
+"""Rates events by their counts under the favoured input and the other, out of so many runs."""
+
+_SCREENING_CELLS = 1 << 22
+_PLAINER_WITHIN = 0.01
+"""A plainer event is kept unless another is this much better."""
+
+
+def likelihood_ratio(delta: float) -> Merit:
+    """A cautious guess at the bound on ε, from Wilson's intervals at three standard errors."""
+
+    def merit(more: Array, fewer: Array, size: int) -> Array:
+        likely = more + 4.5 - 3 * np.sqrt(more * (size - more) / size + 2.25) - delta * (size + 9)
+        unlikely = fewer + 4.5 + 3 * np.sqrt(fewer * (size - fewer) / size + 2.25)
+        return np.log(np.maximum(likely, 1e-9) / unlikely)
+
+    return merit
+
+
+def excess(more: Array, fewer: Array, size: int) -> Array:
+    """The gap between the counts, in standard errors."""
+    return (more - fewer) / np.sqrt((more + fewer) * (1 - (more + fewer) / (2 * size)) + 1)
+
+
+class _Rated(NamedTuple):
+    coding: Coding
+    dependence: float
+    peak: float
+    """The merit of its best cell: a rare leak hardly moves χ²."""
+
+
+def learn(
+    fit: Both,
+    select: Both,
+    merit: Merit,
+    *,
+    wanted: Callable[[str], bool] = lambda name: True,
+    guesses: Callable[[Both, Sequence[Feature]], Iterable[Feature]] = lambda both, columns: (),
+    given: Feature | None = None,
+) -> Event | None:
+    """The most telling event, or `None` if all runs are alike.
+
+    Args:
+        wanted: Which blocks to look at.
+        guesses: Makes more features from the columns.
+        given: A feature with the same law under both inputs, beside which every other is judged.
+    """
+    beside = [coding for coding, _, _ in codings(given, fit)][:1] if given else []
+    names = block_names(fit, wanted)
+    found = columns(fit, names)
+    base = _rate(found, fit, merit, beside)
+    if not base:
+        return None
+    ranked = list(dict.fromkeys([*(rated.coding.feature for rated in base), *found]))
+    sample = _heads(fit, 1 << 14)
+    extra = [*guesses(sample, found), *derived(sample, names, ranked)]
+    sample = _heads(fit, max(2048, _SCREENING_CELLS // max(1, len(extra) + len(ranked))))
+    if sample[0] is not fit[0]:
+        extra = [r.coding.feature for r in _leaders(_rate(extra, sample, merit, beside), 6)]
+    every = _distinct([*base, *_rate(list(dict.fromkeys(extra)), fit, merit, beside)])
+    best: Event | None = None
+    for scorer in _scorers(_distinct(base), every, fit, beside):
+        event = _threshold(scorer, select, merit)
+        if best is None or event.merit > best.merit + _PLAINER_WITHIN * abs(best.merit):
+            best = event
+    return best
+
+
+def _heads(both: Both, size: int) -> Both:
+    return both[0].head(size), both[1].head(size)
+
+
+def _rate(
+    features: Iterable[Feature], both: Both, merit: Merit, beside: list[Coding]
+) -> list[_Rated]:
+    rated: list[_Rated] = []
+    size = max(both[0].size, both[1].size)
+    for feature in features:
+        for coding, one, other in codings(feature, both):
+            if beside:
+                joint = Lookup.fit([coding, *beside], both)
+                one, other = joint.one, joint.other
+            peak = merit(np.maximum(one, other), np.minimum(one, other), size).max()
+            rated.append(_Rated(coding, dependence(one, other), float(peak)))
+    return sorted(rated, key=lambda each: -each.dependence)
+
+
+def _distinct(rated: list[_Rated]) -> list[_Rated]:
+    """Best first: one coding of each feature, and one of features that split the runs alike."""
+    features: set[Feature] = set()
+    marks: set[tuple[float, float]] = set()
+    kept: list[_Rated] = []
+    for each in sorted(rated, key=lambda each: -round(each.dependence, 9)):
+        mark = round(each.dependence, 9), round(each.peak, 9)
+        if each.coding.feature not in features and mark not in marks:
+            kept.append(each)
+            features.add(each.coding.feature)
+            marks.add(mark)
+    return kept
+
+
+def _leaders(rated: list[_Rated], count: int) -> list[_Rated]:
+    return list(dict.fromkeys(rated[:count] + sorted(rated, key=lambda each: -each.peak)[:count]))
+
+
+def _scorers(
+    base: list[_Rated], every: list[_Rated], fit: Both, beside: list[Coding]
+) -> Iterator[Scorer]:
+    """Plain ones first."""
+    leaders = [each.coding for each in dict.fromkeys(_leaders(base, 2) + _leaders(every, 3))]
+    yield from (coding.feature for coding in leaders)
+    yield from (Lookup.fit([c, *beside], fit) for c in leaders if c.cells > 5 or beside)
+    plain, mixed = [each.coding for each in base], [each.coding for each in every]
+    claims = [coding for coding in mixed if coding.feature.is_claim]
+    groups = [plain[:2], claims[:2], mixed[:2], plain[:3], plain[:4], mixed[:4], plain[:16]]
+    for group in dict.fromkeys(tuple(group) for group in groups if len(group) > 1):
+        yield Lookup.fit([*group, *beside], fit)
+    telling = max(2, sum(each.dependence > 2 for each in base))
+    if len(plain) > 1:
+        lookups = [Lookup.fit([coding, *beside], fit) for coding in plain[: max(16, 2 * telling)]]
+        for count in sorted({min(len(lookups), n) for n in (2, 4, 8, 16, telling, 2 * telling)}):
+            yield Evidence(tuple(lookups[:count]))
+
+
+def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
+    if isinstance(scorer, Lookup):
+        scores, one, other = scorer.tally(select)
+    else:
+        scores, one, other = tally(scorer(select[0]), scorer(select[1]))
+    size = max(select[0].size, select[1].size)
+    events: list[Event] = []
+    for is_above in (True, False):
+        order = slice(None, None, -1 if is_above else 1)
+        hits = np.cumsum(one[order]), np.cumsum(other[order])
+        tried = _places(len(scores))
+        for favoured in (0, 1) if isinstance(scorer, Feature) else (int(not is_above),):
+            merits = merit(hits[favoured][tried], hits[1 - favoured][tried], size)
+            at = int(merits.argmax())
+            threshold = float(scores[order][tried[at]])
+            events.append(
+                Event(scorer, threshold, is_above, favoured, float(merits[at]), select[favoured])
+            )
+    return max(events, key=lambda event: event.merit)
+
+
+def _places(count: int) -> Array:
+    """Which of so many thresholds to try: all, or enough to come within a percent of any."""
+    if count <= 2048:
+        return np.arange(count)
+    return np.unique(np.geomspace(1, count, 2048).astype(np.intp)) - 1
