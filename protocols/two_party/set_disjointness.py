@@ -1,0 +1,81 @@
+"""Why product sampling cannot be cheap on every input. For teaching only."""
+
+import attrs
+import numpy as np
+
+from ...actors import Party
+from ...mechanisms import Coins, YesNo, whole
+from ._trials import check_stopping, repeat
+from ._vectors import MAX_LENGTH, Pair, own_vector
+from .product_sample import Method, check_method, product_trial
+from .secure import Backend, Secure, secure_protocol
+
+_MEMBER_WEIGHT = 8
+
+
+@attrs.frozen
+class Verdict:
+    """`disjoint` is `None` if the trials ran out."""
+
+    disjoint: bool | None
+    trials: int
+
+    def __str__(self) -> str:
+        said = {True: "disjoint", False: "not disjoint", None: "undecided"}[self.disjoint]
+        return f"{said}, after {self.trials:,} trial{'s' * (self.trials != 1)}"
+
+
+def quarter_sets(coins: Coins, *, length: int = 64, common: int = 1) -> Pair:
+    """
+    Args:
+        length: The size of the universe in sample data. Each set holds a quarter of it.
+        common: How many members the two sets share.
+    """
+    size = whole("length", length, least=4, most=MAX_LENGTH) // 4
+    start = size - whole("common", common, least=0, most=size)
+    places = coins.permutation(length)
+    return places < size, (start <= places) & (places < start + size)
+
+
+def are_disjoint(data: Pair) -> bool:
+    return not (data[0] & data[1]).any()
+
+
+def is_wrong(result: Verdict, truth: bool) -> float:
+    return float(result.disjoint != truth)
+
+
+def warning(*, trial: Method = "thin", cap: int = 2**20) -> str:
+    check_method(trial)
+    check_stopping("first", cap)
+    return (
+        "For teaching only: both parties learn a common member if one is drawn, and the number "
+        "of trials tells about the sizes of the sets and of their intersection."
+    )
+
+
+@secure_protocol(
+    domain=YesNo(), notes=warning, instance=quarter_sets, truth=are_disjoint, error=is_wrong
+)
+async def set_disjointness(
+    party: Party, *, trial: Method = "thin", cap: int = 2**20, backend: Backend = "ideal"
+) -> Verdict:
+    """For teaching: decide by one product sample whether two sets are disjoint.
+
+    Each party gives a yes/no column. Members weigh 8, and one extra index weighs 1 for both, so
+    disjoint sets always draw the extra index. Disjointness takes Ω(n) bits, and so must product
+    sampling on these inputs: watch the trials grow with --length.
+
+    Privacy: none is claimed.
+    Accuracy: never wrong on disjoint sets; with c common members, wrong with chance 1/(64c + 1).
+    Source: the reduction in the talk on eprint.iacr.org/2022/660; Razborov 1992 for the bound.
+
+    Args:
+        trial: As in product-sample: "collide" needs about n²/16 trials here, and "thin" n/4.
+        cap: The most trials.
+        backend: "ideal" uses a trusted functionality, and "real" cryptography between the two.
+    """
+    members, secure = own_vector(party), Secure(party, backend)
+    each = product_trial(secure, np.append(members * _MEMBER_WEIGHT, 1), trial)
+    (index,), (trials,) = await repeat(secure, each, 1, "first", cap)
+    return Verdict(None if index is None else index == len(members), trials)
