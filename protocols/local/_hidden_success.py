@@ -36,7 +36,7 @@ def hidden_layers_success(
     # If m users know a layer, its right child gets Bin(m, 1 - flip) + Bin(users - m, flip) ones.
     # That law is a product in Fourier space, where all but O(√users) terms vanish.
     spread = math.sqrt(users * flip * (1 - flip))
-    terms = min(users // 2, math.ceil((users + 1) * _TAIL_SDS / (4 * spread))) + 1
+    terms = min((users + 1) // 2, math.ceil((users + 1) * _TAIL_SDS / (4 * spread))) + 1
     turn = np.exp(2j * np.pi * np.arange(terms) / (users + 1))
     spectrum = np.fft.rfft(chosen)[:terms] / (users + 1)
     spectrum[1 : (users + 2) // 2] *= 2  # each stands for its conjugate too

@@ -106,16 +106,15 @@ def _question(send: Send) -> Question[...]:
 
 
 def wire_advantage(epsilon: float) -> Fraction:
-    """That of the `wire`: tanh(ε/2) / 2, the least that can carry every ε-private bit."""
+    """That of a `PartyChannel`: tanh(ε/2) / 2, the least that can carry every ε-private bit."""
     return 2 * user_advantage(positive("epsilon", epsilon))
 
 
 @functionality
-async def wire(channel: Functionality, *, epsilon: float) -> None:
-    """The role that flips each bit with probability 1 / (1 + e^ε), and tells both parties."""
-    flip = Fraction(1, 2) - wire_advantage(epsilon)
+async def wire(channel: Functionality) -> None:
+    """The role that flips the bits of a `PartyChannel`, and tells both parties what arrived."""
     while True:
-        bits = await channel.receive(np.ndarray)
+        flip, bits = await channel.receive(tuple[float, Array])
         noisy = bits ^ channel.private_coins.bernoulli(flip, len(bits))
         for side in SIDES:
             await channel.send(side, noisy)
@@ -124,17 +123,19 @@ async def wire(channel: Functionality, *, epsilon: float) -> None:
 class PartyChannel(Channel):
     """One party's end of a noisy channel, in an unguarded protocol with `roles={"wire": wire}`.
 
-    Both parties make one, each with its own input, and then run the same code on it.
+    Both parties make one, each with its own input, and then run the same code on it. It flips
+    each bit with probability 1 / (1 + e^ε).
     """
 
     def __init__(self, party: Party, own_input: Any, epsilon: float) -> None:
         self.advantage, self.uses = wire_advantage(epsilon), 0
         self.party, self.own_input = party, own_input
+        self._flip = float(Fraction(1, 2) - self.advantage)
 
     async def transmit(self, bits: Array | None) -> Array:
         """Send bits, or with `None` listen. Either way, return what arrived."""
         if bits is not None:
-            await self.party.send(WIRE, bits)
+            await self.party.send(WIRE, (self._flip, bits))
         noisy: Array = await self.party.receive(np.ndarray, sender=WIRE)
         self.uses += len(noisy)
         return noisy
