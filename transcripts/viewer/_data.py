@@ -1,0 +1,123 @@
+"""What the page's script needs to know, as JSON. Each text is stored once, and named by number."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...mechanisms import Array
+from .._wording import brief, printable
+from ._parts import Part
+from ._sketch import Sketch
+from ._view import Losses, Person, View
+
+_MOST_BARS, _MOST_STEPS, _FEWEST_STEPS = 128, 100, 12
+
+
+def loss(epsilon: float | None) -> str:
+    if epsilon is None or math.isnan(epsilon):
+        return "unknown"
+    return "∞" if math.isinf(epsilon) else f"{epsilon:.6g}"
+
+
+def losses(of: Losses) -> list[str]:
+    return [loss(of.realised), loss(of.joint), loss(of.compositional)]
+
+
+class _Texts(dict[str, int]):
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+    def part(self, part: Part) -> list[int]:
+        return [part.record, *(self[text] for text in part[1:5])]
+
+
+def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) -> str:
+    """JSON that is safe inside a script element. All `people` share about `steps` steps."""
+    texts, lanes = _Texts(), sketch.lanes
+    arrows = {
+        arrow.number: [
+            place,
+            arrow.source,
+            arrow.target,
+            int(bool(arrow.lost and not arrow.count)),
+            texts[row.label_of(arrow)],
+            arrow.records - len(arrow.parts),
+            [texts.part(part) for part in (*arrow.parts, *arrow.replies)],
+        ]
+        for place, band in enumerate(sketch.bands)
+        for row in band.rows.values()
+        for arrow in row.arrows.values()
+    }
+    most = max(_FEWEST_STEPS, min(_MOST_STEPS, steps // max(1, len(people))))
+    audited = dict(zip(sketch.followed, people, strict=bool(people)))
+    users = [
+        [
+            row,
+            lanes.of(row),
+            [[a, share.times, texts.part(share.part)] for a, share in shares.items()]
+            if (shares := sketch.shares.get(row)) is not None
+            else None,
+            _person(audited[row], most, texts) if audited else None,
+        ]
+        for row in sketch.followed
+    ]
+    budget = view.transcript.budget
+    data = {
+        "lanes": [[lane.full_name, lane.role] for lane in lanes],
+        "bands": [
+            [band.name, band.rounds[0], band.rounds[-1], *(band.records or [-1])[:1]]
+            + [(band.records or [-1])[-1]]
+            for band in sketch.bands
+        ],
+        "arrows": [arrows[number] for number in range(len(arrows))],
+        "facts": [
+            [index, round, [texts[text] for pair in facts.items() for text in pair]]
+            for index, (round, facts) in sketch.facts.items()
+        ],
+        "users": users,
+        "budget": budget and budget.epsilon,
+        "records": sketch.records,
+        "texts": [*texts],
+    }
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _person(person: Person, most: int, texts: _Texts) -> dict[str, Any]:
+    steps, values = person.steps, [] if person.values is None else person.values
+    total = len(steps)
+    places = range(total) if total <= most else [(total - 1) * i // (most - 1) for i in range(most)]
+    starts = range(0, len(values), -(-len(values) // _MOST_BARS) or 1)
+    labels = [_span(values, start, min(start + starts.step, len(values))) for start in starts]
+    return {
+        "losses": [texts[text] for text in losses(person)],
+        "values": texts["\n".join(labels)],
+        "whyNot": texts[printable(person.why_not or "")],
+        "total": total,
+        "steps": [
+            [
+                int(step.index),
+                int(step.round),
+                texts[printable(step.question[:200])],
+                texts[printable(step.answer[:200])],
+                texts[loss(step.spent)],
+                texts[_belief(step.belief, starts)],
+            ]
+            for step in (steps[place] for place in places)
+        ],
+    }
+
+
+def _span(values: Sequence[Any], start: int, stop: int) -> str:
+    ends = [values[start]] if stop - start == 1 else [values[start], values[stop - 1]]
+    return " … ".join(printable(v[:60]) if isinstance(v, str) else brief(v, 60) for v in ends)
+
+
+def _belief(belief: Array | None, starts: range) -> str:
+    """Probabilities as text, so that the many users who share a belief store it once."""
+    if belief is None or not starts:
+        return ""
+    return " ".join(f"{share:.4g}" for share in np.add.reduceat(belief, starts).tolist())

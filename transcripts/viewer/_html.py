@@ -1,0 +1,114 @@
+"""The live picture, as a whole page or as a fragment of one.
+
+The picture is complete without its script, which only adds stepping, details and views.
+"""
+
+import base64
+import re
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha256
+from html import escape
+from pathlib import Path
+
+from ...mechanisms import ParameterError
+from .._transcript import Transcript
+from . import _captions, _panels
+from ._data import page_data
+from ._drawing import HEAD_HEIGHT, NARROW, WIDE, Diagram, element
+from ._key import key_entries
+from ._sketch import Detail, Sketch
+from ._view import Person, View, as_view
+
+_MOST_BYTES = 1_900_000
+_DETAILS = (Detail(64, 2000, 1000), Detail(32, 500, 200), Detail(16, 0, 12), Detail(6, 0, 1))
+"""From the most down: a run gets the first that fits its share of the page."""
+
+
+def page(*shown: Transcript | View, title: str | None = None) -> str:
+    """One HTML page that needs no server and no network. Two runs stand side by side."""
+    views = _views(shown)
+    digest = base64.b64encode(sha256(_asset("viewer.js").encode()).digest()).decode()
+    return _asset("page.html").format(
+        title=escape(title or " and ".join(map(_captions.title, views))),
+        digest=digest,
+        content=_runs(views, ["", "b"], is_page=True),
+    )
+
+
+def fragment(*shown: Transcript | View, name: str | None = None) -> str:
+    """The same picture, to put inside a page or a notebook. Any number can share one.
+
+    Args:
+        name: Lets links point into it, as `#NAME.record=3`; at a second run, `#NAME-b.record=3`.
+    """
+    if name is not None and not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        raise ParameterError(f"name must be letters, digits, - and _, not {name!r}.")
+    return _runs(_views(shown), [name, name and f"{name}-b"], is_page=False)
+
+
+def _views(shown: Sequence[Transcript | View]) -> list[View]:
+    if len(shown) not in (1, 2):
+        raise ParameterError(f"The viewer shows one run or two, not {len(shown)}.")
+    return [as_view(each) for each in shown]
+
+
+@cache
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
+
+
+def _runs(views: list[View], names: list[str | None], *, is_page: bool) -> str:
+    runs = "".join(_fitting(v, n, _MOST_BYTES // len(views)) for v, n in zip(views, names))  # noqa: B905
+    classes = "dnv tex2jax_ignore mathjax_ignore" + (" dnv-page" if is_page else "")
+    return (
+        f'<div class="{classes}"><style>{_asset("viewer.css")}</style>{runs}'
+        f"<script>{_asset('viewer.js')}</script></div>"
+    )
+
+
+def _fitting(view: View, name: str | None, room: int) -> str:
+    html = ""
+    for detail in _DETAILS:
+        html = _run(view, name, detail)
+        if len(html) * 4 <= room or len(html.encode()) <= room:
+            break
+    return html
+
+
+def _run(view: View, name: str | None, detail: Detail) -> str:
+    transcript, sketch = view.transcript, Sketch(view, detail)
+    people: Sequence[Person] = ()
+    if view.audit and sketch.followed:
+        people = view.audit.people(sketch.followed)
+    caveats, ending = transcript.caveats, _captions.ending(view)
+    totals = _captions.totals(transcript)
+    key = "".join(
+        f'<span><svg class="dnv-{kind}" viewBox="0 0 30 14" aria-hidden="true">{sample}</svg>'
+        f"{meaning}</span>"
+        for kind, sample, meaning in key_entries(sketch)
+    )
+    cards = [
+        _panels.grid(sketch, transcript),
+        _panels.result(view),
+        _panels.audit(view.audit, caveats) if view.audit else "",
+        _panels.about(transcript),
+    ]
+    return _asset("run.html").format(
+        link="" if name is None else f' data-name="{name}"',
+        title=escape(_captions.title(view)),
+        totals=_panels.items(totals, "totals"),
+        caveats=_panels.items(caveats, "caveats"),
+        wide=_diagram(Diagram(sketch, WIDE, ending, live=True), WIDE),
+        narrow=_diagram(Diagram(sketch, NARROW, ending, live=True), NARROW),
+        key=key,
+        cards="".join(cards),
+        data=page_data(view, sketch, people, 20 * detail.users),
+    )
+
+
+def _diagram(diagram: Diagram, usual: int) -> str:
+    """The head is apart so that it stays in sight. One with too many lanes scrolls sideways."""
+    size = f'style="min-width:{diagram.width * 0.9:.0f}px"' if diagram.width > usual else ""
+    head = element(diagram.width, HEAD_HEIGHT, diagram.head, f'class="dnv-head" {size}')
+    return head + element(diagram.width, diagram.height, diagram.body, f'class="dnv-body" {size}')

@@ -1,0 +1,157 @@
+"""The parts of the page beside the diagram: the grid, the result, the audit and the run's facts."""
+
+import math
+from collections.abc import Iterable, Mapping
+from html import escape
+from itertools import islice
+from typing import Any
+
+from ...mechanisms import Estimate
+from .._transcript import Transcript
+from .._wording import brief, printable
+from . import _captions
+from ._data import losses
+from ._folding import Lane
+from ._lettering import short_number
+from ._parts import counted
+from ._sketch import Band, Sketch
+from ._view import Audit, View
+
+_MOST_LINES = 20
+_LOSSES = {
+    "Realised": "what the answers given revealed",
+    "Joint": "the most that these questions could",
+    "Compositional": "their prices, added up",
+}
+
+
+def card(name: str, heading: str, content: str) -> str:
+    return f'<section class="dnv-card dnv-{name}"><h3>{heading}</h3>{content}</section>'
+
+
+def items(texts: Iterable[str], name: str) -> str:
+    listed = "".join(f"<li>{escape(printable(text[:1000]))}</li>" for text in islice(texts, 40))
+    return f'<ul class="dnv-{name}">{listed}</ul>' if listed else ""
+
+
+def _terms(terms: Mapping[str, str]) -> str:
+    return f"<dl>{''.join(f'<dt>{k}</dt><dd>{escape(v)}</dd>' for k, v in terms.items())}</dl>"
+
+
+def grid(sketch: Sketch, transcript: Transcript) -> str:
+    bands = sketch.bands
+    rows = "".join(
+        f'<tr data-lane="{place}"><th scope="row">{escape(lane.name)}</th>'
+        f"{''.join(_cell(band, place, lane) for band in bands)}</tr>"
+        for place, lane in enumerate(sketch.lanes)
+    )
+    every = 1 if len(bands) <= 12 else 5 if len(bands) <= 40 else 10
+    heads = "".join(
+        f'<th scope="col" title="{band.name}">'
+        f"<span>{_column(band) if every == 1 or not place or place % every == every - 1 else ''}"
+        "</span></th>"
+        for place, band in enumerate(bands)
+    )
+    name, meaning = _captions.MODELS[transcript.model]
+    declared = transcript.header.model
+    if declared != transcript.model:
+        meaning += f" It was declared {_captions.MODELS[declared][0]}."
+    dense = " dnv-dense" if len(bands) > 24 else ""
+    table = (
+        f'<table class="dnv-turns{dense}" style="--dnv-columns:{len(bands)}"><thead>'
+        f"<tr><th>round</th>{heads}</tr></thead><tbody>{rows}</tbody></table>"
+    )
+    signs = '<i class="dnv-spoke"></i> spoke'
+    if any(0 < count < sketch.lanes[k].size for band in bands for k, count in band.spoke.items()):
+        signs += ' <i class="dnv-spoke" style="--dnv-share:45%"></i> some did'
+    if any(band.asked for band in bands):
+        signs += ' <i class="dnv-asked"></i> asked'
+    so_far = " so far" if transcript.cut else ""
+    model = f"<p>This run is{so_far} <strong>{name}</strong>. {meaning}</p>"
+    return card("grid", "Who spoke when", f'{table}<p class="dnv-signs">{signs}</p>{model}')
+
+
+def _column(band: Band) -> str:
+    return "…" if len(band.rounds) > 1 else short_number(band.rounds[0])
+
+
+def _cell(band: Band, place: int, lane: Lane) -> str:
+    if count := band.spoke.get(place):
+        if count == lane.size:
+            return '<td><i class="dnv-spoke" title="spoke"></i></td>'
+        share = min(85, max(15, round(100 * count / lane.size)))  # neither looks like all or none
+        title = f"{count:,} of {lane.size:,} spoke"
+        return f'<td><i class="dnv-spoke" style="--dnv-share:{share}%" title="{title}"></i></td>'
+    return (
+        '<td><i class="dnv-asked" title="asked"></i></td>' if place in band.asked else "<td></td>"
+    )
+
+
+def result(view: View) -> str:
+    if view.transcript.cut:
+        return card("result", "Result", "<p>None: the transcript is cut.</p>")
+    shown = view.shown_result
+    if named := _captions.estimates(shown):
+        return card("result", "Result", _estimates(named))
+    if isinstance(shown, Estimate):
+        interval = f"95% interval {shown.low:.4g} to {shown.high:.4g}"
+        return card("result", "Result", f"<p><b>{shown.value:.4g}</b> {interval}</p>")
+    lines = _captions.result_lines(shown, 240)
+    if len(lines) == 1 and len(lines[0]) <= 24:
+        return card("result", "Result", f"<p><b>{escape(lines[0])}</b></p>")
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"… and {len(lines) - _MOST_LINES + 1:,} more lines"]
+    return card("result", "Result", "<pre>{}</pre>".format(escape("\n".join(lines))))
+
+
+def _estimates(named: Mapping[Any, Estimate]) -> str:
+    """A table with each estimate as a dot on its interval. Of many, it has the largest."""
+    pairs, note = [*named.items()], "Bars are 95% intervals."
+    if len(pairs) > _MOST_LINES:
+        note = f"The {_MOST_LINES} largest of {len(pairs):,}. {note}"
+        pairs = sorted(pairs, key=lambda pair: -pair[1].value)[:_MOST_LINES]
+    ends = [0.0, *(x for _, e in pairs for x in (e.low, e.value, e.high) if math.isfinite(x))]
+    least, span = min(ends), (max(ends) - min(ends)) or 1.0
+
+    def at(value: float) -> str:
+        return f"{min(100.0, max(0.0, 100 * (value - least) / span)):.1f}%"
+
+    rows = "".join(
+        f'<tr title="{e.low:.4g} to {e.high:.4g}"><th scope="row">'
+        f"{escape(printable(name[:60]) if isinstance(name, str) else brief(name, 60))}</th>"
+        f'<td>{e.value:.3g}</td><td><i style="--dnv-zero:{at(0)};--dnv-low:{at(e.low)};'
+        f'--dnv-high:{at(e.high)};--dnv-value:{at(e.value)}"></i></td></tr>'
+        for name, e in pairs
+    )
+    return f'<table class="dnv-estimates">{rows}</table><p class="dnv-note">{note}</p>'
+
+
+def audit(found: Audit, already_said: list[str]) -> str:
+    figures = "".join(
+        f'<tr><th scope="row">{name}</th><td>{figure}</td><td>{meaning}</td></tr>'
+        for (name, meaning), figure in zip(_LOSSES.items(), losses(found), strict=True)
+    )
+    qualifications = (each for each in found.qualifications if each not in already_said)
+    return card(
+        "audit",
+        "Audit",
+        f"<p><strong>{escape(printable(found.verdict))}</strong></p>"
+        f'<table class="dnv-losses"><caption>Privacy loss ε, at worst</caption>{figures}</table>'
+        f"{items(qualifications, 'qualifications')}",
+    )
+
+
+def about(transcript: Transcript) -> str:
+    header, summary = transcript.header, transcript.summary
+    given = (f"{k}={brief(v, 40)}" for k, v in transcript.parameters.items() if v is not None)
+    terms = {
+        "Protocol": printable(transcript.protocol[:200]),
+        "Parameters": printable(", ".join(islice(given, 40))) or "none",
+        "Traffic": f"{counted(summary.messages, 'message')}, {counted(summary.bytes, 'byte')}",
+    }
+    if transcript.budget is not None:
+        terms["Budget"] = str(transcript.budget)
+    if header.latency or header.dropout:
+        terms["Network"] = f"latency {header.latency:g} s, dropout {header.dropout:g}"
+    terms["Digest"] = transcript.digest[:16]
+    return card("about", "This run", _terms(terms))

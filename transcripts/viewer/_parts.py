@@ -1,0 +1,202 @@
+"""One record in words: what is the same for all whom it concerns, and each one's own part."""
+
+import math
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Answers, Array, Cost, Rows
+from .._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent
+from .._values import Each
+from .._wording import brief, name_of, printable, shown_values
+
+_LISTED = 6
+_PAYLOAD = 400
+
+
+class Part(NamedTuple):
+    """A record as far as it concerns some users. `label` is for an arrow, and `tag` shorter still."""
+
+    record: int
+    route: str
+    question: str
+    payload: str
+    label: str
+    tag: str
+
+
+class Some(NamedTuple):
+    """`count` of the users in a record: those under `mask`, if many, starting with `places`."""
+
+    places: list[int]
+    count: int  # pyright: ignore[reportIncompatibleMethodOverride]
+    mask: Array | None = None
+
+    @classmethod
+    def under(cls, mask: Array, count: int) -> "Some":
+        start = int(mask.argmax())
+        places = np.flatnonzero(mask[start : start + 4096])[:_LISTED] + start
+        return cls(places.tolist(), count, mask)
+
+    @classmethod
+    def first(cls, count: int) -> "Some":
+        return cls([*range(min(count, _LISTED))], count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def inquiry_of(event: Event) -> Inquiry | None:
+    if isinstance(event, Asked | Released):
+        return event.inquiry
+    return event.ask.inquiry if isinstance(event, Answered | Replied) else None
+
+
+def facts(event: Event) -> dict[str, str]:
+    found: dict[str, str] = {}
+    if inquiry := inquiry_of(event):
+        instance = "" if inquiry.instance is None else f", instance {inquiry.instance}"
+        found["Mechanism"] = brief(inquiry.mechanism, 200) + instance
+        found["Price"] = _price(inquiry.cost, inquiry.width, inquiry.is_claim)
+        if inquiry.sensitivity:
+            found["Sensitivity"] = "L1 {:g}, L2 {:g}, as declared".format(*inquiry.sensitivity)
+    if isinstance(event, Sent):
+        found["Size"] = counted(event.size, "byte")
+    if event.time:
+        found["Collected at" if isinstance(event, Answered) else "Time"] = f"{event.time:.3f} s"
+    if isinstance(event, Sent | Replied) and isinstance(event.arrival, float) and event.arrival:
+        found["Arrival"] = f"{event.arrival:.3f} s"
+    return found
+
+
+def _price(cost: Cost, width: int, is_claim: bool) -> str:
+    if math.isfinite(cost.epsilon):
+        price = f"ε = {cost.epsilon:.6g}"
+    elif cost.approximate:
+        price = "ε = {:.6g}, δ = {:.3g}".format(*cost.approximate)
+    else:
+        price = f"ρ = {cost.rho:.6g} (zCDP)" if math.isfinite(cost.rho) else "no guarantee"
+    if cost.once:
+        price += ", once for all that this instance answers"
+    elif width > 1:
+        price += f" for an answer; this question gives a vector of {width:,}"
+    return price + (" (its author's word)" if is_claim else "")
+
+
+def part(event: Event, who: Rows | str, some: Some) -> Part:
+    """The part of `some` of `who`, the recipients or, for answers, those whose answers came."""
+    them = who if isinstance(who, str) else _named(who, some)
+    author, index = name_of(event.author), event.index
+    if isinstance(event, Asked):
+        question = _question(event.inquiry, some)
+        return Part(index, printable(f"{author} asks {them}"), question, "", question, "")
+    if isinstance(event, Answered):
+        return _answers(event, them, some)
+    if isinstance(event, Sent):
+        sealed = f"{counted(event.size, 'byte')} in private"
+        label = sealed if event.private else _said(event.value)
+        payload = f"Not recorded: {sealed}." if event.private else _payload(event.value)
+        lost = " (lost)" if event.arrival is None else ""
+        tag = "" if event.private else _tag(event.value)
+        return Part(index, printable(f"{author} sends {them}{lost}"), "", payload, label, tag)
+    if isinstance(event, Released):
+        question, value = printable(event.inquiry.question), event.value
+        route, label = printable(f"{author} releases"), f"{question}: {_said(value)}"
+        return Part(index, route, question, _payload(value), label, _tag(value))
+    if isinstance(event, Replied):
+        route = f"{author} replies" + (" (lost)" if event.arrival is None else "")
+        said = "in private" if event.value is None else _said(event.value)
+        return Part(index, route, printable(event.ask.inquiry.name), said, said, "")
+    return Part(index, printable(str(event)), "", "", "reads raw data or private coins", "")
+
+
+def lost_part(event: Answered, them: str, count: int) -> Part:
+    route = printable(f"{counted(count, 'answer')} of {them} did not arrive")
+    payload = "Lost or late, and charged all the same."
+    return Part(event.index, route, printable(event.ask.inquiry.name), payload, "lost", "")
+
+
+def _named(who: Rows, some: Some) -> str:
+    return name_of(who[some.places[0]]) if some.count == 1 else f"{some.count:,} users"
+
+
+def _question(inquiry: Inquiry, some: Some | None) -> str:
+    """The question, with a parameter that is dealt out cut down to these users' values."""
+
+    def own(value: Any) -> Any:
+        if not isinstance(value, Each):
+            return value
+        values = [value.values[i] for i in some.places if i < len(value.values)] if some else []
+        if some and some.count == 1 and values:
+            return values[0]
+        return Each([*values, *([_MORE] if not some or some.count > len(values) else [])])
+
+    if any(isinstance(value, Each) for value in inquiry.parameters.values()):
+        parameters = {name: own(value) for name, value in inquiry.parameters.items()}
+        inquiry = attrs.evolve(inquiry, parameters=parameters)
+    return printable(inquiry.question[:_PAYLOAD])
+
+
+class _More:
+    def __repr__(self) -> str:
+        return "…"
+
+
+_MORE = _More()
+
+
+def _answers(event: Answered, them: str, some: Some) -> Part:
+    ask, value = event.ask, event.value
+    # Places count among those who answered, so they fit the question only if all did.
+    is_whole = isinstance(ask.to, str) or ask.via or event.count == len(ask.to)
+    question = _question(ask.inquiry, some if is_whole and isinstance(ask.to, Rows) else None)
+    route = f"{them} answer{'s' if some.count == 1 else ''} {ask.via or name_of(event.author)}"
+    if ask.via:
+        payload = f"Not recorded: only {ask.via} saw it."
+        if event.count < len(ask.to):
+            payload += " Some answers were lost, and the transcript does not say whose."
+        label = "in private"
+        return Part(event.index, printable(route), question, printable(payload), label, "")
+    if isinstance(ask.to, str):
+        return Part(event.index, printable(route), question, _payload(value), _said(value), "")
+    answers: Answers[Any] = value
+    assert answers.users is not None
+    values = shown_values(Answers(answers.mechanism, answers.reports[some.places]))
+    if some.count == 1:
+        said = _said(values[0])
+        return Part(event.index, printable(route), question, _payload(values[0]), said, said)
+    users = [answers.users[place] for place in some.places]
+    lines = [f"user {user}: {_said(value)}" for user, value in zip(users, values, strict=True)]
+    if some.count > len(lines):
+        lines.append(f"… and {some.count - len(lines):,} more")
+    if values.dtype == bool and answers.reports.ndim == 1:
+        reports = answers.reports
+        yes = np.count_nonzero(reports if some.mask is None else np.logical_and(reports, some.mask))
+        label, tag = f"{yes:,} yes, {some.count - yes:,} no", f"{yes / some.count:.0%} yes"
+        lines.insert(0, label)
+    else:
+        listed = ", ".join(map(_said, values[:3])) + (", …" if some.count > 3 else "")
+        label, tag = f"{some.count:,} answers: {listed}", ""
+    return Part(event.index, printable(route), question, "\n".join(lines), label, tag)
+
+
+def _only(value: Any) -> Any:
+    return shown_values(value)[0] if value.__class__ is Answers and len(value) == 1 else value
+
+
+def _said(value: Any) -> str:
+    value = _only(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    return f"{value:.5g}" if isinstance(value, float) else brief(value, 90)
+
+
+def _payload(value: Any) -> str:
+    value = _only(value)
+    return _said(value) if isinstance(value, bool | np.bool_) else brief(value, _PAYLOAD)
+
+
+def _tag(value: Any) -> str:
+    return said if len(said := _said(value)) <= 12 else ""

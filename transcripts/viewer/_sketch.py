@@ -1,0 +1,417 @@
+"""A run as bands of rows of arrows: what every picture shows, before any of it has a position.
+
+Every record is counted, and only those that the picture can show are put into words.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Literal
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Rows
+from .. import records
+from .._errors import TranscriptError
+from .._events import Answered, Event
+from .._reading import Glossary, Narrator
+from .._wording import brief, name_of, printable
+from ..records import Address, Audience, Deed
+from . import _parts
+from ._folding import MOST_LANES, Lanes, Spans, fold_users, speaker
+from ._parts import Part, Some, counted
+from ._view import View
+
+Kind = Literal["ask", "answer", "send", "release", "open"]
+_MOST_ROWS = 8  # a round in which the roles do more than this merges what is alike
+_MOST_NAMED_ROLES = 5
+_NOUNS = {"ask": "question", "answer": "answer", "send": "message", "release": "release"}
+
+
+@attrs.frozen
+class Detail:
+    """How much a sketch may hold.
+
+    Attributes:
+        rounds: Up to this many are shown one by one.
+        records: Up to this many are all put into words; of more, each arrow's first two.
+        users: Up to this many can all be followed; of more, a sample.
+    """
+
+    rounds: int
+    records: int = 0
+    users: int = 0
+
+
+@attrs.define(eq=False)
+class Arrow:
+    """All the messages of a row from one lane to another. `count` of them arrived."""
+
+    number: int
+    source: int
+    target: int
+    count: int = 0
+    lost: int = 0
+    records: int = 0
+    parts: list[Part] = attrs.Factory(list[Part])
+    replies: list[Part] = attrs.Factory(list[Part])
+
+
+@attrs.define(eq=False)
+class Row:
+    """One record, or several that are alike. `whole` is the first, and `aside` its mechanism."""
+
+    kind: Kind
+    private: bool
+    whole: Part
+    aside: str
+    count: int = 0
+    lost: int = 0
+    records: int = 0
+    names: set[str] = attrs.Factory(set[str])
+    mechanisms: set[int] = attrs.Factory(set[int])
+    arrows: dict[tuple[int, int], Arrow] = attrs.Factory(dict[tuple[int, int], Arrow])
+
+    @property
+    def label(self) -> str:
+        lost = f" ({self.lost:,} lost)" if self.lost else ""
+        if self.kind == "open" or (self.records <= 1 and not self.lost and not self.private):
+            return self.whole.label
+        if self.records == 1 and not (self.private and self.kind == "answer"):
+            if self.count:
+                return self.whole.label + lost
+            return f"{self.whole.label} (lost)" if self.kind == "send" else "no answer arrives"
+        names = sorted(self.names)
+        about = f": {', '.join(names[:3])}{', …' if names[3:] else ''}" if names else ""
+        return printable(f"{self.counted(self.count)}{about}{lost}")
+
+    @property
+    def mechanism(self) -> str:
+        return self.aside if len(self.mechanisms) == 1 else ""
+
+    def counted(self, count: int) -> str:
+        return counted(count, ("private " if self.private else "") + _NOUNS.get(self.kind, "read"))
+
+    def label_of(self, arrow: Arrow) -> str:
+        if arrow.records > 1:
+            return self.counted(arrow.count + arrow.lost)
+        return (arrow.parts or arrow.replies)[0].label
+
+
+@attrs.define(eq=False)
+class Band:
+    """A round or a range of them. `spoke` counts, for each lane, those who spoke in it."""
+
+    rounds: range
+    time: float = 0.0
+    records: range | None = None
+    rows: dict[Hashable, Row] = attrs.Factory(dict[Hashable, Row])
+    spoke: dict[int, int] = attrs.Factory(dict[int, int])
+    asked: set[int] = attrs.Factory(set[int])
+
+    @property
+    def name(self) -> str:
+        first, last = self.rounds[0], self.rounds[-1]
+        return f"round {first:,}" if first == last else f"rounds {first:,}–{last:,}"
+
+
+@attrs.define(eq=False)
+class Share:
+    """A followed user's share in an arrow: their first part, and how many they have in it."""
+
+    part: Part
+    times: int = 1
+
+
+class Sketch:
+    """Reads a transcript into `lanes` and `bands`.
+
+    Attributes:
+        facts: For each record that is put into words, its round and what all its parts share.
+        followed: The users whose view can be shown.
+        shares: For those of them who are in a group's lane, their share in each arrow.
+    """
+
+    def __init__(self, view: View, detail: Detail) -> None:
+        transcript = view.transcript
+        self._glossary = glossary = Glossary(transcript.header)
+        self._narrator = Narrator(glossary)
+        self._spans = Spans(transcript.rounds, detail.rounds, view.rounds)
+        self.bands = [Band(rounds) for rounds in self._spans.ranges]
+        self.facts: dict[int, tuple[int, dict[str, str]]] = {}
+
+        speeches, held = self._survey(transcript.deeds(glossary))
+        self.lanes: Lanes = fold_users(glossary, speeches, view.users)
+        self._keep = self.records if self.records <= detail.records else 2
+        self.followed = self._choose_followed(view, detail)
+        self.shares: dict[int, dict[int, Share]] = {
+            row: {} for row in self.followed if self.lanes[self.lanes.of(row)].is_group
+        }
+        self._sharers = np.array([*self.shares], np.int64)
+        self._asks: dict[int, tuple[int, records.Ask]] = {}
+        self._spreads: dict[Audience, tuple[dict[int, int], dict[int, int]]] = {}
+        self._arrows = 0
+        self._event: Event | None = None
+        if self.bands:
+            for index, deed in enumerate(transcript.deeds(glossary) if held is None else held):
+                self._add(index, deed)
+        self._count_speakers(speeches)
+
+    def _survey(
+        self, deeds: Iterable[Deed]
+    ) -> tuple[list[tuple[tuple[int, int], Audience]], list[Deed] | None]:
+        """Who spoke on which occasion; and the deeds, if they are few and small enough to hold."""
+        spoken: dict[tuple[int, Audience], int] = {}
+        held: list[Deed] = []
+        self._busy = Counter[int]()
+        self.records = asks = 0
+        for deed in deeds:
+            self.records += 1
+            if self.records <= 32:
+                held.append(deed)
+            if (who := speaker(deed)) is None:
+                continue
+            band, is_ask = self._spans.of(deed.round), type(deed) is records.Ask
+            if (band, who) not in spoken:
+                if not isinstance(who, int) or not 0 <= who < self._glossary.header.users:
+                    self._glossary.audience(who)  # refuses what the header does not know
+                spoken[band, who] = asks + 1 if is_ask else 0
+            asks += is_ask
+            if isinstance(deed.author, str):
+                self._busy[band] += 1
+        apart = asks < MOST_LANES  # then the groups that one round asks get a lane each
+        speeches = [((band, ask if apart else 0), who) for (band, who), ask in spoken.items()]
+        return speeches, held if len(held) == self.records else None
+
+    def _choose_followed(self, view: View, detail: Detail) -> list[int]:
+        total, messages = view.transcript.header.users, view.transcript.summary.messages
+        if not detail.users:
+            return []
+        if total <= MOST_LANES or (total <= detail.users and messages <= 20 * detail.users):
+            return [*range(total)]
+        worst = view.audit.worst_users[:3] if view.audit else ()
+        in_lanes = (lane.first for lane in self.lanes if lane.role is None)
+        return sorted({*view.users, *(int(row) for row in worst if 0 <= row < total), *in_lanes})
+
+    def _add(self, index: int, deed: Deed) -> None:
+        place = self._spans.of(deed.round)
+        band = self.bands[place]
+        band.records = range(band.records.start if band.records else index, index + 1)
+        band.time = max(band.time, deed.time)
+        apart = len(band.rounds) == 1 and self._busy[place] <= _MOST_ROWS
+        self._now, self._event = (index, deed), None
+        author = deed.author
+        if not isinstance(author, int) or not 0 <= author < self._glossary.header.users:
+            self._glossary.audience(author)
+        own = index if apart and isinstance(author, str) else None
+        match deed:
+            case records.Ask():
+                self._asks[deed.number] = index, deed
+                row = self._row(band, "ask", author, deed.to, False, own, deed.query)
+                band.asked.add(self.lanes.of(author))
+                self._fan_out(row, author, deed.to, lost=False)
+            case records.Collected() | records.Reply():
+                asked, ask = self._ask(deed.number)
+                to, private = ask.via or ask.author, bool(ask.via)
+                row = self._row(band, "answer", ask.to, to, private, asked if apart else None)
+                if isinstance(deed, records.Reply):
+                    self._reply(row, deed, to)
+                else:
+                    self._fan_in(row, deed, ask, to)
+            case records.Message():
+                row = self._row(band, "send", author, deed.to, deed.private, own)
+                self._fan_out(row, author, deed.to, lost=deed.arrival is None)
+            case records.Release():
+                row = self._row(band, "release", author, author, False, own, deed.query)
+                self._fan_out(row, author, author, lost=False)
+            case records.Opened():
+                self._fan_out(self._row(band, "open", author, author, False, None), author, author)
+
+    def _ask(self, number: int) -> tuple[int, records.Ask]:
+        if number not in self._asks:
+            raise TranscriptError("The transcript is malformed: it holds answers to no question.")
+        return self._asks[number]
+
+    def _told(self) -> Event:
+        """The record at hand as an event. Most of a long run's never need to be."""
+        if self._event is None:
+            index, deed = self._now
+            if isinstance(deed, records.Collected | records.Reply):
+                self._narrator.event(*self._ask(deed.number))
+            self._event = self._narrator.event(index, deed)
+        return self._event
+
+    def _worded(self, some: Some | None = None) -> Part:
+        """The part of some of the record's users, or else of all."""
+        event = self._told()
+        if event.index not in self.facts:
+            self.facts[event.index] = event.round, _parts.facts(event)
+        who = _concerned(event)
+        if isinstance(event, Answered) and not event.count:
+            return _parts.lost_part(event, name_of(event.ask.to), _size(event.ask.to))
+        return _parts.part(event, who, some or Some.first(_size(who)))
+
+    def _row(
+        self,
+        band: Band,
+        kind: Kind,
+        source: Audience,
+        target: Audience,
+        private: bool,
+        own: int | None,
+        query: records.Query | None = None,
+    ) -> Row:
+        key = kind, self._side(source), self._side(target), private, own
+        if (row := band.rows.get(key)) is None:
+            inquiry = _parts.inquiry_of(self._told()) if query else None
+            aside = brief(inquiry.mechanism, 90) if inquiry else ""
+            row = band.rows[key] = Row(kind, private, self._worded(), aside)
+        if query:
+            row.names.add(query.name)
+            row.mechanisms.add(query.mechanism)
+        return row
+
+    def _side(self, who: Audience) -> str | None:
+        roles = self._glossary.header.roles
+        if not isinstance(who, str):
+            return None
+        return who if len(roles) <= _MOST_NAMED_ROLES else roles.get(who)
+
+    def _arrow(self, row: Row, source: int, target: int) -> Arrow:
+        if (arrow := row.arrows.get((source, target))) is None:
+            arrow = row.arrows[source, target] = Arrow(self._arrows, source, target)
+            self._arrows += 1
+        return arrow
+
+    def _spread(self, audience: Audience) -> tuple[dict[int, int], dict[int, int]]:
+        """How many of an audience each lane holds, and where in it the followed users are."""
+        if isinstance(audience, int):
+            return {self.lanes.of(audience): 1}, {audience: 0} if audience in self.shares else {}
+        if audience not in self._spreads:
+            self._spreads[audience] = self._spread_of(self._glossary.audience(audience))
+        return self._spreads[audience]
+
+    def _spread_of(self, who: Rows | str) -> tuple[dict[int, int], dict[int, int]]:
+        if isinstance(who, str) or not self.shares:
+            places = {}
+        elif isinstance(numbers := who.numbers, range):
+            places = {row: numbers.index(row) for row in self.shares if row in numbers}
+        else:
+            found = np.flatnonzero(np.isin(numbers, self._sharers))
+            places = dict(zip(numbers[found].tolist(), found.tolist(), strict=True))
+        return self.lanes.counts(who), places
+
+    def _some(self, lane: int, count: int) -> Some | None:
+        """Those of the record's users who are in this lane; `None` if all are."""
+        who = _concerned(self._told())
+        if isinstance(who, str) or count == len(who):
+            return None
+        if not self.lanes[lane].is_group and isinstance(who.numbers, range):
+            return Some([who.numbers.index(self.lanes[lane].first)], 1)
+        return Some.under(self.lanes.mask(who, lane), count)
+
+    def _is_new_share(self, user: int, arrow: Arrow) -> bool:
+        if (share := self.shares[user].get(arrow.number)) is not None:
+            share.times += 1
+        return share is None
+
+    def _fan_out(self, row: Row, author: Address, to: Audience, lost: bool = False) -> None:
+        source, (counts, places) = self.lanes.of(author), self._spread(to)
+        row.records += 1
+        for target, count in counts.items():
+            arrow = self._arrow(row, source, target)
+            _tally(row, arrow, 0 if lost else count, count if lost else 0)
+            if len(arrow.parts) < self._keep:
+                arrow.parts.append(self._worded(self._some(target, count)))
+            if isinstance(author, int) and author in self.shares:  # noqa: SIM102
+                if self._is_new_share(author, arrow):
+                    self.shares[author][arrow.number] = Share(
+                        self._worded(self._some(target, count))
+                    )
+        for user, place in () if lost else places.items():
+            arrow = row.arrows[source, self.lanes.of(user)]
+            if user != author and self._is_new_share(user, arrow):
+                self.shares[user][arrow.number] = Share(self._worded(Some([place], 1)))
+
+    def _fan_in(self, row: Row, deed: records.Collected, ask: records.Ask, to: str | int) -> None:
+        target, (asked, asked_places) = self.lanes.of(to), self._spread(ask.to)
+        counts, places = asked, asked_places
+        if not deed.count:
+            counts, places = dict[int, int](), dict[int, int]()
+        elif deed.arrived is not None:
+            counts, places = self._spread_of(_concerned(self._told()))
+        if not row.records and row.arrows:  # replies came first, and worded the row
+            row.whole = self._worded()
+        row.records += 1
+        for source, wanted in asked.items():
+            arrow, count = self._arrow(row, source, target), counts.get(source, 0)
+            _tally(row, arrow, count, wanted - count)
+            if len(arrow.parts) < self._keep:
+                arrow.parts.append(
+                    self._worded(self._some(source, count))
+                    if count
+                    else self._lost(self.lanes[source].name, wanted)
+                )
+        if unplaced := sum(counts.values()) - deed.count:  # lost on the way to a functionality
+            row.count, row.lost = row.count - unplaced, row.lost + unplaced
+        for user in asked_places:
+            arrow = row.arrows[self.lanes.of(user), target]
+            if self._is_new_share(user, arrow):
+                self.shares[user][arrow.number] = Share(
+                    self._worded(Some([places[user]], 1))
+                    if user in places
+                    else self._lost(name_of(user), 1)
+                )
+        header = self._glossary.header
+        if "user" not in header.scripted and not header.replaced:  # else a reply may yet follow
+            del self._asks[deed.number]
+
+    def _lost(self, them: str, count: int) -> Part:
+        event = self._told()
+        assert isinstance(event, Answered)
+        self.facts.setdefault(event.index, (event.round, _parts.facts(event)))
+        return _parts.lost_part(event, them, count)
+
+    def _reply(self, row: Row, deed: records.Reply, to: Address) -> None:
+        """A reply is counted with the answers that it is among, so here it is only worded."""
+        arrow = self._arrow(row, self.lanes.of(deed.author), self.lanes.of(to))
+        if len(arrow.replies) < self._keep:
+            arrow.replies.append(self._worded())
+
+    def _count_speakers(self, speeches: list[tuple[tuple[int, int], Audience]]) -> None:
+        audiences: list[list[Audience]] = [[] for _ in self.bands]
+        for (band, _), who in speeches if self.bands else ():
+            if isinstance(who, str):
+                self.bands[band].spoke[self.lanes.of(who)] = 1
+            else:
+                audiences[band].append(who)
+        for band, spoke in zip(self.bands, audiences, strict=True):
+            if len(spoke) == 1:
+                band.spoke |= self._spread(spoke[0])[0]
+            elif spoke:
+                mask = np.zeros(self._glossary.header.users, bool)
+                mask[[who for who in spoke if isinstance(who, int)]] = True
+                for who in (self._glossary.audience(w) for w in spoke if isinstance(w, tuple)):
+                    assert isinstance(who, Rows)
+                    mask[who.selector] = True
+                band.spoke |= self.lanes.counts(Rows(np.flatnonzero(mask)))
+
+
+def _tally(row: Row, arrow: Arrow, count: int, lost: int) -> None:
+    arrow.records += 1
+    arrow.count += count
+    arrow.lost += lost
+    row.count += count
+    row.lost += lost
+
+
+def _concerned(event: Event) -> Rows | str:
+    """The recipients of a record or, for answers, those whose answers it holds."""
+    if isinstance(event, Answered):
+        is_columnar = isinstance(event.ask.to, Rows) and not event.ask.via
+        return event.value.users if is_columnar else event.ask.to
+    return getattr(event, "to", "")
+
+
+def _size(who: Rows | str) -> int:
+    return 1 if isinstance(who, str) else len(who)

@@ -1,0 +1,108 @@
+"""What to show of a run. Audits sit above this layer, so their results come in by shape alone."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, Protocol
+
+import attrs
+
+from ...mechanisms import ParameterError
+from .._transcript import Transcript
+
+
+class Losses(Protocol):
+    @property
+    def realised(self) -> float | None: ...
+    @property
+    def joint(self) -> float | None: ...
+    @property
+    def compositional(self) -> float | None: ...
+
+
+class Person(Losses, Protocol):
+    @property
+    def values(self) -> Sequence[Any] | None: ...
+    @property
+    def why_not(self) -> str | None: ...
+    @property
+    def steps(self) -> Sequence[Any]:
+        """Each has `index`, `round`, `question`, `answer`, `spent` and `belief`."""
+        ...
+
+
+class Audit(Losses, Protocol):
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def qualifications(self) -> Sequence[str]: ...
+    @property
+    def worst_users(self) -> Sequence[int]: ...
+    def people(self, rows: Sequence[int], /) -> Sequence[Person]: ...
+
+
+def _rows(users: Iterable[int]) -> tuple[int, ...]:
+    rows = tuple(users)
+    if not all(isinstance(row, Integral) for row in rows):
+        raise ParameterError(f"users must be row numbers, not {users!r}.")
+    return tuple(dict.fromkeys(map(int, rows)))
+
+
+@attrs.frozen(eq=False)
+class View:
+    """A transcript, with what else to show of it. A notebook displays it as a live picture.
+
+    Attributes:
+        audit: What `deniable.audits.audit` found. It adds the verdict, and each user's spending
+            and an observer's beliefs.
+        title: A heading in place of the protocol's name.
+        users: Rows who get lanes of their own, however large the run.
+        rounds: The rounds to unfold, such as `range(500, 520)`. The others fold into two ranges.
+        result: The live result, which may word itself better than the recorded one.
+    """
+
+    transcript: Transcript
+    audit: Audit | None = attrs.field(default=None, kw_only=True)
+    title: str | None = attrs.field(default=None, kw_only=True)
+    users: tuple[int, ...] = attrs.field(default=(), converter=_rows, kw_only=True)
+    rounds: range | None = attrs.field(default=None, kw_only=True)
+    result: Any = attrs.field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        given: Any = self.transcript
+        if not isinstance(given, Transcript):
+            raise ParameterError(
+                f"The viewer shows a Transcript, not a {type(given).__name__}. "
+                "Pass run.transcript, or Transcript.open(path)."
+            )
+        self.transcript.seen_by(*self.users)  # refuses a row that took no part
+        if len(self.users) > MOST_CHOSEN:
+            raise ParameterError(
+                f"At most {MOST_CHOSEN} users can have lanes of their own, not {len(self.users)}."
+            )
+        if self.rounds is not None:
+            _check_rounds(self.rounds, self.transcript.rounds)
+
+    @property
+    def shown_result(self) -> Any:
+        return self.transcript.result if self.result is None else self.result
+
+    def _repr_html_(self) -> str:
+        from ._html import fragment
+
+        return fragment(self)
+
+
+MOST_CHOSEN = 8
+
+
+def _check_rounds(rounds: object, total: int) -> None:
+    if not isinstance(rounds, range) or rounds.step != 1 or not rounds:
+        raise ParameterError(f"rounds must be a range such as range(5, 20), not {rounds!r}.")
+    if rounds[0] > total or rounds[-1] < 1:
+        raise ParameterError(
+            f"The run has rounds 1 to {total:,}, and none of {rounds[0]:,} to {rounds[-1]:,}."
+        )
+
+
+def as_view(shown: Transcript | View) -> View:
+    return shown if isinstance(shown, View) else View(shown)

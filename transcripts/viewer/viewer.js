@@ -1,0 +1,473 @@
+// Brings each run on the page to life. Words from a transcript enter the page only as text nodes.
+(() => {
+  "use strict";
+  const PLAY_MS = 900;
+  const MOST_LABELLED_BARS = 8;
+  const LOSSES = ["realised", "joint", "compositional"];
+
+  function make(tag, className, ...children) {
+    const element = document.createElement(tag);
+    if (className) element.className = className;
+    element.append(...children);
+    return element;
+  }
+
+  function meter(share) {
+    const bar = make("i", "dnv-meter");
+    bar.style.setProperty("--dnv-share", `${Math.min(100, 100 * share)}%`);
+    return bar;
+  }
+
+  const number = (value) => value.toLocaleString("en");
+  const note = (words) => make("p", "dnv-note", words);
+
+  // Rounding must not turn doubt into certainty.
+  function percent(share) {
+    if (share > 0 && share < 0.001) return "<0.1%";
+    return share > 0.999 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+  }
+
+  // Gives names to the compact lists that _data.py writes.
+  function unpack(data) {
+    const text = (at) => data.texts[at];
+    const part = ([record, ...words]) => {
+      const [route, question, payload, label] = words.map(text);
+      return { record, route, question, payload, label };
+    };
+    const actors = new Map();
+    data.lanes.forEach(([name, role], lane) => {
+      if (role !== null) actors.set(role, { key: role, name, lane, shares: null, isUser: false });
+    });
+    for (const [row, lane, shares, person] of data.users) {
+      actors.set(`${row}`, {
+        key: `${row}`,
+        name: `user ${row}`,
+        lane,
+        isUser: true,
+        shares: shares && new Map(shares.map(([arrow, times, own]) => [arrow, { times, part: part(own) }])),
+        person: person && {
+          losses: person.losses.map(text),
+          values: text(person.values).split("\n"),
+          whyNot: text(person.whyNot),
+          total: person.total,
+          steps: person.steps.map(([record, round, ...words]) => {
+            const [question, answer, spent, belief] = words.map(text);
+            return { record, round, question, answer, spent, belief };
+          }),
+        },
+      });
+    }
+    return {
+      actors,
+      budget: data.budget,
+      records: data.records,
+      lanes: data.lanes.map(([name]) => name),
+      bands: data.bands.map(([name, first, last, from, to]) => ({ name, first, last, from, to })),
+      facts: new Map(data.facts.map(([record, round, words]) => [record, { round, words: words.map(text) }])),
+      arrows: data.arrows.map(([band, source, target, isLost, label, more, parts], id) => ({
+        id, band, source, target, isLost, more, label: text(label), parts: parts.map(part),
+      })),
+    };
+  }
+
+  class Viewer {
+    constructor(root) {
+      this.root = root;
+      this.run = unpack(JSON.parse(this.one('script[type="application/json"]').textContent));
+      this.name = root.dataset.name; // undefined where links cannot point at this run
+      this.end = this.run.bands.length + 1;
+      this.position = this.end; // 0 is before the first band, and `end` after the last
+      this.coalition = [];
+      this.arrow = this.record = this.timer = null;
+      this.labels = new Map(this.all(".dnv-label").map((label) => [label, label.cloneNode(true)]));
+      this.order = this.all(".dnv-wide [data-arrow]").map((each) => this.arrowOf(each));
+      this.one(".dnv-scrub").max = this.end;
+      this.one(".dnv-controls").hidden = this.one(".dnv-hint").hidden = false;
+      this.listen();
+      this.follow();
+    }
+
+    one(selector) { return this.root.querySelector(selector); }
+    all(selector) { return [...this.root.querySelectorAll(selector)]; }
+    arrowOf(element) { return this.run.arrows[element.dataset.arrow]; }
+    actorIn(lane) { return [...this.run.actors.values()].find((actor) => actor.lane === lane); }
+    bandOf(round) { return Math.max(0, this.run.bands.findLastIndex((band) => band.first <= round)); }
+
+    listen() {
+      const on = (selector, type, act) => this.one(selector).addEventListener(type, act);
+      on(".dnv-back", "click", () => this.step(-1));
+      on(".dnv-next", "click", () => this.step(1));
+      on(".dnv-play", "click", () => this.togglePlay());
+      on(".dnv-scrub", "input", (event) => this.go(+event.target.value));
+      on(".dnv-as", "change", (event) => this.seeAs([event.target.value]));
+      on(".dnv-also", "change", (event) => this.seeAs([...this.keys(), event.target.value]));
+      on(".dnv-scroll", "click", (event) => this.clickDiagram(event));
+      on(".dnv-turns", "click", (event) => {
+        const column = event.target.closest("td, th")?.cellIndex;
+        if (column) this.go(column);
+      });
+      this.root.addEventListener("keydown", (event) => this.press(event));
+      if (this.name !== undefined) addEventListener("hashchange", () => this.follow());
+      new ResizeObserver(() => this.fitLabels()).observe(this.one(".dnv-scroll"));
+
+      const options = () => [...this.run.actors.values()].map((a) => new Option(a.name, a.key));
+      this.one(".dnv-as").append(new Option("an observer", ""), ...options());
+      this.one(".dnv-also").append(new Option("and…", ""), ...options());
+      for (const head of this.all(".dnv-lane")) {
+        if (this.actorIn(+head.dataset.lane)) head.dataset.seer = "";
+      }
+    }
+
+    clickDiagram({ target, shiftKey }) {
+      const lane = target.closest("[data-seer]");
+      const inRow = target.closest(".dnv-label")?.parentNode.querySelector("[data-arrow]:not(.dnv-unseen)");
+      const arrow = target.closest("[data-arrow]") ?? inRow;
+      const band = target.closest("[data-band]");
+      if (lane) {
+        const { key } = this.actorIn(+lane.dataset.lane);
+        const others = this.keys().filter((other) => other !== key);
+        const wasIn = others.length < this.coalition.length;
+        this.seeAs([...(shiftKey ? others : []), ...(wasIn ? [] : [key])]);
+      } else if (arrow) this.open(this.arrowOf(arrow));
+      else if (band) this.go(+band.dataset.band + 1);
+    }
+
+    press(event) {
+      const { key, target } = event;
+      if (event.ctrlKey || event.metaKey || event.altKey || target.matches("select")) return;
+      if (key === " " && target.matches("button")) return;
+      const act = {
+        ArrowLeft: () => this.step(-1),
+        ArrowRight: () => this.step(1),
+        ArrowUp: () => this.openNext(-1),
+        ArrowDown: () => this.openNext(1),
+        Home: () => this.go(0),
+        End: () => this.go(this.end),
+        Escape: () => (this.arrow ? this.open(null) : this.seeAs([])),
+        " ": () => this.togglePlay(),
+      }[key];
+      if (!act) return;
+      event.preventDefault();
+      event.stopPropagation(); // a notebook has its own uses for these keys
+      act();
+    }
+
+    // What the reader does
+
+    step(by) { this.go(by > 0 && this.position === this.end ? 1 : this.position + by); }
+
+    go(position, keepPlaying = false) {
+      if (!keepPlaying) this.pause();
+      this.position = Math.max(0, Math.min(this.end, position));
+      this.arrow = this.record = null;
+      this.changed();
+    }
+
+    togglePlay() {
+      if (this.timer) return this.pause();
+      const advance = () => this.go(this.position + 1, this.position + 1 < this.end);
+      if (this.position === this.end) this.position = 0;
+      this.timer = setInterval(advance, PLAY_MS);
+      this.one(".dnv-play").ariaLabel = "Pause";
+      advance();
+    }
+
+    pause() {
+      clearInterval(this.timer);
+      this.timer = null;
+      this.one(".dnv-play").ariaLabel = "Play";
+    }
+
+    open(arrow) {
+      this.pause();
+      this.arrow = arrow;
+      this.record = arrow && this.seen(arrow).parts[0].record;
+      if (arrow && this.position !== this.end) this.position = arrow.band + 1;
+      this.changed();
+      if (arrow) this.one(".dnv-detail").scrollIntoView({ block: "nearest" });
+    }
+
+    openNext(by) {
+      const visible = this.order.filter((arrow) => this.seen(arrow));
+      const band = this.position === this.end ? 0 : this.position - 1;
+      const start = () => (by < 0 && this.position === this.end ? visible.at(-1) : visible.find((a) => a.band >= band));
+      const next = this.arrow ? visible[visible.indexOf(this.arrow) + by] : start();
+      if (next) this.open(next);
+    }
+
+    keys() { return this.coalition.map((actor) => actor.key); }
+
+    seeAs(keys) {
+      this.coalition = [...new Set(keys)].map((key) => this.run.actors.get(key)).filter(Boolean);
+      if (this.arrow && !this.seen(this.arrow)) this.arrow = this.record = null;
+      this.showView();
+      this.changed();
+    }
+
+    // What the coalition saw of an arrow: all, only its members' own parts, or nothing.
+    seen(arrow) {
+      const isEnd = ({ shares, lane }) => !shares && (lane === arrow.source || (lane === arrow.target && !arrow.isLost));
+      if (!this.coalition.length || this.coalition.some(isEnd)) return { ...arrow, isWhole: true };
+      const members = this.coalition.filter((actor) => actor.shares?.has(arrow.id));
+      if (!members.length) return null;
+      const shares = members.map((actor) => actor.shares.get(arrow.id));
+      const labels = shares.map(({ part, times }) => part.label + (times > 1 ? ` and ${number(times - 1)} more` : ""));
+      return {
+        isWhole: false,
+        label: [...new Set(labels)].join("; "),
+        parts: shares.map((share) => share.part),
+        more: shares.reduce((sum, share) => sum + share.times - 1, 0),
+      };
+    }
+
+    // Links
+
+    field(name) { return this.name ? `${this.name}.${name}` : name; }
+
+    hash(record) {
+      const fields = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+      for (const name of ["record", "round", "as"]) fields.delete(this.field(name));
+      if (record !== null) fields.set(this.field("record"), record);
+      else if (this.position < this.end) fields.set(this.field("round"), this.run.bands[this.position - 1]?.first ?? 0);
+      for (const key of this.keys()) fields.append(this.field("as"), key);
+      return `#${fields}`;
+    }
+
+    changed() {
+      this.show();
+      if (this.name === undefined) return;
+      try {
+        history.replaceState(null, "", this.hash(this.record));
+      } catch {
+        // A sandboxed frame has no address to keep.
+      }
+    }
+
+    follow() {
+      const fields = new URLSearchParams(this.name === undefined ? "" : location.hash.slice(1));
+      const [record, round] = ["record", "round"].map((name) => parseInt(fields.get(this.field(name))));
+      const keys = fields.getAll(this.field("as"));
+      this.pause();
+      this.coalition = [...new Set(keys)].map((key) => this.run.actors.get(key)).filter(Boolean);
+      this.position = round === 0 ? 0 : round > 0 ? this.bandOf(round) + 1 : this.end;
+      this.arrow = this.record = null;
+      const stranger = keys.find((key) => !this.run.actors.has(key));
+      let notice = stranger ? `This page holds no view of “${stranger}”. deniable view --user ROW adds a user's.` : "";
+      if (record >= 0) notice = this.find(record) || notice;
+      this.showView();
+      this.show(notice);
+      if (this.name && (record >= 0 || round >= 0)) this.root.scrollIntoView({ block: "nearest" });
+    }
+
+    // Opens a record, or says why it cannot.
+    find(record) {
+      this.arrow = this.order.find((arrow) => this.seen(arrow)?.parts.some((part) => part.record === record)) ?? null;
+      if (this.arrow) {
+        this.record = record;
+        this.position = this.arrow.band + 1;
+        return "";
+      }
+      if (record >= this.run.records) return `There is no record ${record}: this run has ${number(this.run.records)}, counted from 0.`;
+      if (this.coalition.length && this.run.facts.has(record)) return `Record ${record} is not in this view.`;
+      const place = this.run.bands.findIndex(({ from, to }) => from <= record && record <= to);
+      if (place >= 0) this.position = place + 1;
+      return `Record ${record} is folded away on this page. deniable view --rounds FIRST-LAST unfolds a range of rounds.`;
+    }
+
+    // What the page shows
+
+    show(notice = "") {
+      const { position, end } = this;
+      const mark = (element, place) => {
+        element.classList.toggle("dnv-now", place === position);
+        if (!element.matches("rect")) (element.matches("td") ? element.firstChild : element)?.classList.toggle("dnv-later", place > position);
+      };
+      for (const element of this.all("[data-band]")) mark(element, +element.dataset.band + 1);
+      for (const cell of this.all(".dnv-turns tr > :not(:first-child)")) mark(cell, cell.cellIndex);
+      for (const ending of this.all(".dnv-end")) ending.classList.toggle("dnv-later", position < end);
+      for (const element of this.all(".dnv-chosen")) element.classList.remove("dnv-chosen");
+      for (const element of this.all(`[data-arrow="${this.arrow?.id}"]`)) element.classList.add("dnv-chosen");
+
+      const words = position === end ? "the whole run" : position ? this.run.bands[position - 1].name : "the start";
+      const scrub = this.one(".dnv-scrub");
+      scrub.value = position;
+      scrub.ariaValueText = this.one(".dnv-position").textContent = words;
+      this.one(".dnv-back").ariaDisabled = position === 0;
+      this.one(".dnv-notice").textContent = notice;
+      this.one(".dnv-notice").hidden = !notice;
+      this.showDetail();
+      this.showPerson();
+      this.scrollDiagram();
+    }
+
+    scrollDiagram() {
+      const pane = this.one(".dnv-scroll");
+      const shown = (selector) => this.all(selector).find((each) => each.getBoundingClientRect().height);
+      const wasStepping = this.isStepping;
+      this.isStepping = this.position < this.end;
+      const target = shown(".dnv-chosen") ?? shown(".dnv-stripe.dnv-now") ?? (wasStepping && shown(".dnv-end"));
+      if (this.position === 0) pane.scrollTop = 0;
+      if (!target || this.position === 0) return;
+      const box = target.getBoundingClientRect();
+      const top = shown(".dnv-head").getBoundingClientRect().bottom + 24;
+      const below = Math.max(0, box.bottom + 24 - pane.getBoundingClientRect().bottom);
+      pane.scrollTop += Math.min(below, box.top - top);
+    }
+
+    showView() {
+      const { coalition } = this;
+      for (const [label, original] of this.labels) {
+        const elements = [...label.parentNode.querySelectorAll("[data-arrow]")];
+        const seen = elements.map((element) => this.seen(this.arrowOf(element)));
+        elements.forEach((element, at) => {
+          element.classList.toggle("dnv-unseen", !seen[at]);
+          element.querySelector("text")?.classList.toggle("dnv-unseen", !seen[at]?.isWhole);
+        });
+        label.replaceChildren(...original.cloneNode(true).childNodes);
+        label.setAttribute("x", original.getAttribute("x"));
+        label.classList.toggle("dnv-unseen", !seen.some(Boolean));
+        label.classList.toggle("dnv-reworded", seen.some(Boolean) && !seen.every((each) => each?.isWhole));
+        if (label.matches(".dnv-reworded")) {
+          label.firstChild.data = [...new Set(seen.filter(Boolean).map((each) => each.label))].join("; ");
+        }
+      }
+      this.fitLabels();
+      const hasLeader = !coalition.length || coalition.some((actor) => actor.lane === 0);
+      for (const outcome of this.all(".dnv-outcome")) outcome.classList.toggle("dnv-unseen", !hasLeader);
+      for (const element of this.all("[data-lane]")) {
+        element.classList.toggle("dnv-seer", coalition.some((actor) => actor.lane === +element.dataset.lane));
+      }
+      this.one(".dnv-as").value = coalition[0]?.key ?? "";
+      this.one(".dnv-also").value = "";
+      this.one(".dnv-also").hidden = !coalition.length;
+      this.one(".dnv-members").replaceChildren(...coalition.slice(1).map((actor) => {
+        const button = make("button", "", `${actor.name} ×`);
+        button.ariaLabel = `Remove ${actor.name} from the coalition`;
+        button.onclick = () => {
+          this.seeAs(this.keys().filter((key) => key !== actor.key));
+          this.one(".dnv-as").focus();
+        };
+        return button;
+      }));
+    }
+
+    fitLabels() {
+      for (const label of this.all(".dnv-reworded")) {
+        const room = label.ownerSVGElement.viewBox.baseVal.width - label.getAttribute("x") - 4;
+        if (label.getComputedTextLength() <= room) continue;
+        label.querySelector("tspan")?.remove();
+        const words = label.firstChild;
+        const share = room / label.getComputedTextLength();
+        if (share < 1) words.data = `${words.data.slice(0, Math.max(1, words.length * share - 2))}…`;
+      }
+    }
+
+    showDetail() {
+      const card = this.one(".dnv-detail");
+      if (card.contains(document.activeElement)) this.one(".dnv-scroll").focus({ preventScroll: true });
+      card.hidden = !this.arrow;
+      if (!this.arrow) return card.replaceChildren();
+      const { source, target, band } = this.arrow;
+      const { parts, more } = this.seen(this.arrow);
+      const ends = [...new Set([source, target])].map((lane) => this.run.lanes[lane]).join(" → ");
+      const close = make("button", "dnv-close", "✕");
+      close.ariaLabel = "Close";
+      close.onclick = () => this.open(null);
+      card.replaceChildren(
+        make("h3", "", `${ends}, ${this.run.bands[band].name}`),
+        close,
+        ...parts.map((part) => this.describe(part, parts.length > 1)),
+        more ? note(`… and ${number(more)} more like these, folded away.`) : "",
+      );
+      const linked = card.querySelector(".dnv-linked");
+      card.scrollTop = linked && linked !== card.children[2] ? linked.offsetTop : 0;
+    }
+
+    describe(part, isAmongOthers) {
+      const { round, words } = this.run.facts.get(part.record);
+      const terms = ["Question", part.question, ...words.slice(0, words[0] === "Mechanism" ? 2 : 0), "Payload", part.payload];
+      terms.push(...words.slice(words[0] === "Mechanism" ? 2 : 0));
+      const list = make("dl");
+      for (let at = 0; at < terms.length; at += 2) {
+        if (terms[at + 1]) list.append(make("dt", "", terms[at]), make("dd", "", terms[at + 1]));
+      }
+      const link = make(this.name === undefined ? "span" : "a", "", `${part.record}`);
+      if (this.name !== undefined) link.href = this.hash(part.record);
+      list.append(make("dt", "", "Record"), make("dd", "", link, `, in round ${number(round)}`));
+      const isLinked = isAmongOthers && part.record === this.record;
+      return make("div", isLinked ? "dnv-linked" : "", make("h4", "", part.route), list);
+    }
+
+    showPerson() {
+      const card = this.one(".dnv-person");
+      const [actor] = this.coalition;
+      card.hidden = this.coalition.length !== 1 || !actor.isUser;
+      if (card.hidden) return card.replaceChildren();
+      const heading = make("h3", "", `What user ${actor.key} gave away`);
+      if (!actor.person) {
+        return card.replaceChildren(heading, note("Their spending and an observer's belief come from an audit, and this picture was given none. deniable view includes one."));
+      }
+      const { steps, total, losses, values, whyNot } = actor.person;
+      if (!steps.length) return card.replaceChildren(heading, make("p", "", "The transcript holds no answer of theirs."), whyNot ? note(whyNot) : "");
+
+      const last = this.position === this.end ? Infinity : (this.run.bands[this.position - 1]?.last ?? 0);
+      const stop = this.answer ?? steps.findLastIndex((step) => step.round <= last);
+      this.answer = null;
+      const now = steps[stop];
+      const spent = now?.spent ?? "0";
+      const { budget } = this.run;
+      const scrolled = card.querySelector(".dnv-steps")?.scrollTop ?? 0;
+      card.replaceChildren(
+        heading,
+        make("p", "dnv-spent", "Spent ", make("strong", "", `ε = ${spent}`), budget ? ` of a budget of ${+budget.toPrecision(6)}` : ""),
+        budget ? meter((spent === "∞" ? Infinity : +spent || 0) / budget) : "",
+        make("h4", "", `An observer's belief, ${now ? `after round ${number(now.round)}` : "before any answer"}`),
+        ...(now?.belief ? this.belief(values, now.belief) : [note(whyNot || "The observer starts with every value equally likely.")]),
+        this.story(steps, stop),
+        total > steps.length ? note(`${steps.length} of their ${number(total)} answers are listed. The figures count all.`) : "",
+        note(`Their loss in the whole run: ${losses.map((loss, at) => `${LOSSES[at]} ${loss}`).join(", ")}.`),
+      );
+      const list = card.querySelector(".dnv-steps");
+      const row = list.querySelector(".dnv-now");
+      list.scrollTop = row ? Math.min(Math.max(scrolled, row.offsetTop + row.offsetHeight - list.clientHeight), row.offsetTop - 24) : 0;
+    }
+
+    belief(values, belief) {
+      const shares = belief.split(" ").map(Number);
+      const most = Math.max(...shares);
+      if (values.length <= MOST_LABELLED_BARS) {
+        const cells = shares.flatMap((share, at) => [make("span", "", values[at]), meter(share), make("span", "", percent(share))]);
+        return [make("div", "dnv-beliefs", ...cells)];
+      }
+      const bars = shares.map((share, at) => {
+        const bar = make("i");
+        bar.style.height = `${(100 * share) / most}%`;
+        bar.title = `${values[at]}: ${percent(share)}`;
+        return bar;
+      });
+      const ends = [values[0], `tallest bar: ${percent(most)}`, values.at(-1)];
+      return [make("div", "dnv-bars", ...bars), make("div", "dnv-ends", ...ends.map((words) => make("span", "", words)))];
+    }
+
+    story(steps, stop) {
+      const cells = (tag, words) => words.map((each) => make(tag, "", each));
+      const rows = steps.map((step, at) => {
+        const state = at === stop ? "dnv-now" : at > stop ? "dnv-later" : "";
+        const row = make("tr", state, ...cells("td", [number(step.round), step.question, step.answer, step.spent]));
+        row.onclick = () => {
+          this.answer = at; // a band may hold several of their answers
+          this.go(this.bandOf(step.round) + 1);
+        };
+        return row;
+      });
+      const head = make("thead", "", make("tr", "", ...cells("th", ["round", "question", "answer", "ε so far"])));
+      return make("div", "dnv-steps", make("table", "", head, make("tbody", "", ...rows)));
+    }
+  }
+
+  for (const root of document.querySelectorAll(".dnv-run:not([data-live])")) {
+    root.dataset.live = "";
+    new Viewer(root);
+  }
+  document.querySelector(".dnv-page .dnv-run")?.focus({ preventScroll: true });
+})();
