@@ -4,6 +4,7 @@ from ..mechanisms import BudgetError
 from ._asking import Request
 from ._bound import Bound, Options
 from ._data import Coded
+from ._deadlock import script_line
 from ._errors import DataError, DeadlockError, ModelError, ScriptError
 from ._groups import Holder, Users
 from ._network import Network
@@ -49,4 +50,5 @@ __all__ = [
     "protocol",
     "question",
     "replay",
+    "script_line",
 ]

@@ -9,10 +9,11 @@ import trio
 
 from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts.records import MAX_USERS, Model
+from ._containers import as_data
 from ._launch import Engine, Launch, Settings, budget_of
 from ._network import Network
 from ._outcome import Instance, Run
-from ._parsing import Domains, as_domain
+from ._parsing import Domains, as_domain, parse, usable
 from ._performance import off_loop
 from ._plan import Script, named_parameters
 from ._private_views import Wanted
@@ -123,6 +124,21 @@ class Bound(Generic[R]):
         """What the protocol claims: its `budget=` hook, or else its `epsilon` and `delta`."""
         plan = self.protocol.plan
         return budget_of(plan, plan.with_defaults(self.parameters), None)
+
+    def rows(self, data: Any, *, parsed: bool = False) -> list[Any]:
+        """A column or table as a list of plain rows; if `parsed`, as questions would get them."""
+        held = as_data(data)
+        if parsed:
+            held = parse(held, self.domain, None, None, aligned=False).data
+        return held.plain(slice(None))
+
+    def population(self, data: Any, *, counts: Any = None, missing: Any = None) -> Instance:
+        """Check one column or table against the domain, and keep those who would take part.
+
+        Its `data` has a length, and `data.take(rows)` is a sample that `run` accepts.
+        """
+        rows, weights = usable(as_data(data), self.domain, counts, missing)
+        return Instance(rows, counts=weights)
 
     def instance(self, users: int | None = None, *, seed: int | None = None) -> Instance:
         """Sample data from the protocol's `instance=` hook."""

@@ -70,6 +70,15 @@ def parse(data: Data, domain: Domains, counts: Any, missing: Any, *, aligned: bo
     return Holding(data.take(kept), weights[kept], int(weights[empty].sum()))
 
 
+def usable(data: Data, domain: Domains, counts: Any, missing: Any) -> tuple[Data, Array | None]:
+    """The rows that would take part, as they were spelled, with their counts."""
+    weights, empty = _checked_counts(counts, len(data)), _parse(data, domain, missing, None)[1]
+    if empty is None or not empty.any():
+        return data, weights
+    kept = np.flatnonzero(~empty)
+    return data.take(kept), None if weights is None else weights[kept]
+
+
 def _checked_counts(counts: Any, rows: int) -> Array | None:
     if counts is None:
         return None

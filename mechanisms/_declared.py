@@ -99,4 +99,5 @@ def mechanism(
         bound.apply_defaults()
         return DeclaredMechanism(function.__name__, dict([*bound.arguments.items()][2:]), function)
 
+    bind.__dict__["makes_mechanism"] = True  # so that a probe can tell it from a function
     return bind

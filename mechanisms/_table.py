@@ -158,6 +158,7 @@ def randomizer(
             simple = all(isinstance(value, float | int | str) for value in kwargs.values())
             return (remembered if simple else build)(**kwargs)
 
+        bind.__dict__["makes_mechanism"] = True  # so that a probe can tell it from a function
         return bind
 
     return decorate

@@ -54,6 +54,12 @@ class Transcript:
             for start in range(0, self._store.size, _BLOCK):
                 file.write(self._store.read(start, _BLOCK))
 
+    def export(self, path: str | os.PathLike[str]) -> int:
+        """Write a .csv, .parquet or .jsonl table with a row for each message; count the rows."""
+        from .export import export
+
+        return export(self, path)
+
     def __repr__(self) -> str:
         name = self._header.protocol if self._header else "nothing"
         return f"<{'cut ' if self.cut else ''}transcript of {name}, {self.digest[:12]}>"
