@@ -1,6 +1,18 @@
 """Checks of a privacy claim: from a transcript alone, or by rerunning the code."""
 
 from ._findings import Finding, Verdict
+from ._probe import Probe, ProbeOptions, assert_private, probe
 from .exact import Audit, Person, Step, audit
 
-__all__ = ["Audit", "Finding", "Person", "Step", "Verdict", "audit"]
+__all__ = [
+    "Audit",
+    "Finding",
+    "Person",
+    "Probe",
+    "ProbeOptions",
+    "Step",
+    "Verdict",
+    "assert_private",
+    "audit",
+    "probe",
+]

@@ -1,6 +1,6 @@
 """The audit of a transcript alone: what each person lost in this run, from its records."""
 
-from ._audit import Audit, audit
+from ._audit import Audit, audit, leanings
 from ._people import Person, Step
 
-__all__ = ["Audit", "Person", "Step", "audit"]
+__all__ = ["Audit", "Person", "Step", "audit", "leanings"]

@@ -12,7 +12,7 @@ from ...mechanisms import Array, AtMost, Budget, Categories, Ledger, Refusal, Ro
 from ...transcripts import LOCAL_MODELS, Transcript, name_of
 from .._findings import Verdict
 from ._evidence import is_readable
-from ._losses import Losses, losses
+from ._losses import Losses, losses, weigh
 from ._people import Person, stories
 from ._turns import Code, Turn, code_of, read_turns
 from ._universe import Universe, Unlistable
@@ -181,6 +181,17 @@ def audit(
         turns=local,
         universe=universe,
     )
+
+
+def leanings(transcript: Transcript, protocol: Bound[Any], one: Any, other: Any) -> Array | None:
+    """For each user, ln of how much likelier their answers are under `one` than under `other`."""
+    turns = read_turns(transcript, code_of(transcript, protocol)[0])[0]
+    read = [turn for turn in turns if isinstance(turn.who, Rows) and is_readable(turn)]
+    try:
+        universe, users = Universe([one, other]), transcript.header.users
+        return weigh(read, users, universe, lambda total: total[0] - total[1]) if read else None
+    except Unlistable:
+        return None
 
 
 def _read(

@@ -5,7 +5,7 @@ have made it, and compositional adds up the questions' ε. A turn that cannot be
 domain counts at its worst, so every figure is then an upper bound and never too low.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -43,7 +43,7 @@ def losses(turns: Sequence[Turn], users: int, universe: Universe | None) -> Loss
     if not read or universe is None:
         return Losses(unseen, possible, compositional, np.zeros(users), not unread)
     hidden = [turn for turn in read if turn.is_hidden]
-    realised, joint = _realised(read, users, universe), _joint(read, users, universe)
+    realised, joint = weigh(read, users, universe, _spread), _joint(read, users, universe)
     if not unread and not hidden:
         return Losses(realised, joint, compositional, realised, True)
     slack = unseen + _added_up(hidden, users)
@@ -207,7 +207,10 @@ def _check_work(turns: Sequence[Turn], people: int, values: int) -> None:
         )
 
 
-def _realised(turns: Sequence[Turn], users: int, universe: Universe) -> Array:
+def weigh(
+    turns: Sequence[Turn], users: int, universe: Universe, figure: Callable[[Array], Array]
+) -> Array:
+    """For each user, a figure of l(x). It gets a row for each x, and a column for each user."""
     people, whose = _history_classes(turns, users)
     _check_work(turns, len(people), len(universe))
     realised, step = np.zeros(len(people)), max(1, _CELLS // len(universe))
@@ -223,7 +226,7 @@ def _realised(turns: Sequence[Turn], users: int, universe: Universe) -> Array:
                     evidence = likelihoods(turn, entry, heard, said[1][places])
                     is_all = len(positions) == total.shape[1] and (np.diff(positions) > 0).all()
                     total[:, slice(None) if is_all else positions] += evidence
-        realised[part] = _spread(total)
+        realised[part] = figure(total)
     return realised[whose]
 
 

@@ -1,0 +1,133 @@
+"""The statistical attack on a whole protocol: over many runs, or over the users of one."""
+
+import math
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+
+from ...mechanisms import Answers, Budget, Coins
+from ...transcripts import (
+    Answered,
+    Asked,
+    Released,
+    Replied,
+    Sent,
+    Transcript,
+    brief,
+    name_of,
+    plain,
+)
+from .._findings import Finding
+from ..exact import leanings
+from ..statistical import attack, lower_bound
+from ._counterfactual import Counterfactual
+from ._neighbours import Neighbour
+
+_MOST_EVENTS = 48
+_MOST_ITEMS = 64
+_AS_GIVEN = "the sample data"
+
+
+def attack_runs(
+    replay: Counterfactual, changes: list[Neighbour], claim: Budget, **options: Any
+) -> Finding:
+    """Tell the subject's data from each neighbour by what is published.
+
+    The public coins stay fixed: everybody knows them, so privacy must hold for each choice.
+    """
+    subject, public_seed = replay.subject, options["seed"]
+    tables = {_AS_GIVEN: subject.tables} | {f"the data in which {c}": c.tables for c in changes}
+    watched = [row for change in changes for row in (change.row, change.row + 1)]
+    watched = sorted(list(dict.fromkeys([*watched, 0, 1, 2]))[: 2 * len(changes) + 2])
+
+    def sample(name: str, runs: int, seed: int) -> list[dict[str, Any]]:
+        coins, outputs = Coins(seed), list[dict[str, Any]]()
+        for _ in range(runs):
+            try:
+                run = subject.run(tables[name], seed=coins.below(2**128), public_seed=public_seed)
+                outputs.append(_published(run.transcript, watched))
+            except Exception as error:  # stopping is public too
+                outputs.append({"the error": type(error).__name__})
+        return outputs
+
+    pairs = [(_AS_GIVEN, name) for name in tables if name != _AS_GIVEN]
+    return attack(sample, pairs, epsilon=claim.epsilon, delta=claim.delta, **options)
+
+
+def _published(transcript: Transcript, watched: list[int]) -> dict[str, Any]:
+    """The result, and what the watched users and all other actors said."""
+    header = transcript.header
+    said: dict[str, Any] = {"the result": _cut(plain(transcript.result))}
+    if header.domain_from_data:
+        said["the parameters"] = repr(header.parameters)
+    counts: dict[str, int] = {}
+
+    def note(who: int | str, what: str, value: Any) -> None:
+        if len(said) < _MOST_EVENTS and (isinstance(who, str) or who in watched):
+            name = f"{name_of(who)}'s {what}"
+            counts[name] = counts.get(name, 0) + 1
+            said[f"{name} {counts[name]}"] = _cut(plain(value))
+
+    events = 0
+    for event in transcript.events():
+        events += 1
+        if isinstance(event, Answered) and isinstance(event.ask.to, str):
+            note(event.ask.to, "answer", event.value)
+        elif isinstance(event, Answered) and event.value is not None:
+            answers: Answers[Any] = event.value
+            for place in np.flatnonzero(np.isin(np.asarray(answers.users), watched)).tolist():
+                note(cast(Any, answers.users)[place], "answer", answers.reports[place])
+        elif isinstance(event, Released | Replied):
+            note(event.author, "release", event.value)
+        elif isinstance(event, Sent):
+            note(event.author, "message", event.size if event.private else event.value)
+        if not header.guarded:  # otherwise these follow from the releases
+            if isinstance(event, Asked | Released):
+                note(event.author, "question", str(event.inquiry))
+            if isinstance(event, Sent) and len(header.roles) + header.users > 2:
+                note(event.author, "recipient", brief(event.to))
+            if event.time:
+                note(event.author, "time", event.time)
+    return said if header.guarded else said | {"the number of records": events}
+
+
+def _cut(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_cut(item) for item in cast(list[Any], value)[:_MOST_ITEMS]]
+    if isinstance(value, dict):
+        return {k: _cut(v) for k, v in islice(cast(dict[str, Any], value).items(), _MOST_ITEMS)}
+    return value
+
+
+def attack_one_run(
+    replay: Counterfactual, change: Neighbour, claim: Budget, users: int, alpha: float, seed: int
+) -> Finding | None:
+    """Give each user one of two values by a secret coin, and guess them all from one transcript.
+
+    Steinke, Nasr and Jagielski 2023; it needs δ = 0, and holds under full interaction. `None` if
+    the protocol does not run on such data, or its reports have no known likelihood.
+    """
+    subject, coins = replay.subject, Coins(seed).fork("one run")
+    secrets, values = coins.bits(users), (change.old, change.new)
+    try:
+        run = subject.run(([values[bit] for bit in secrets.tolist()],), seed=coins.below(2**128))
+        old, new = subject.bound.rows(list(values), parsed=True)
+    except Exception:
+        return None
+    evidence = leanings(run.transcript, subject.bound, new, old)
+    if evidence is None:
+        return None
+    guessed = np.abs(evidence) >= min(claim.epsilon, np.abs(evidence).max()) / 2
+    guessed &= evidence != 0
+    guesses, right = int(guessed.sum()), int(((evidence > 0) == secrets)[guessed].sum())
+    share = lower_bound(right, guesses, alpha) if guesses else 0.0
+    bound = math.log(share / (1 - share)) if share > 0.5 else 0.0
+    story = (
+        f"{users:,} users each held {brief(old)} or {brief(new)} by a secret coin; from one "
+        f"transcript, {right:,} of {guesses:,} guesses were right"
+    )
+    if bound > claim.epsilon:
+        witness = f"{story}. That takes ε ≥ {bound:.4g}, but the claim is {claim}."
+        return Finding("one-run attack", "violation", f"{story}.", witness, bound)
+    return Finding("one-run attack", "nothing found", f"{story}.", None, bound)

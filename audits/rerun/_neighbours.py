@@ -1,0 +1,119 @@
+"""Data that differs from a subject's in one person, the likeliest to show a fault first."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, cast
+
+import attrs
+
+from ...mechanisms import Coins
+from ...transcripts import Transcript, brief
+from ._subjects import Subject, Tables, values_of
+
+_MOST_ROWS = 16
+_MOST_VALUES = 64
+ABSENT: Any = object()
+
+
+@attrs.frozen(eq=False)
+class Neighbour:
+    """Row `row` of table `table` holds `new` in place of `old`. Either may be `ABSENT`."""
+
+    tables: Tables
+    table: int
+    row: int
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        whose = ("alice's ", "bob's ")[self.table] if len(self.tables) > 1 else ""
+        if self.old is ABSENT:
+            return f"a row with {brief(self.new)} is added"
+        if self.new is ABSENT:
+            return f"row {self.row}, with {brief(self.old)}, is removed"
+        return f"{whose}row {self.row} holds {brief(self.new)} in place of {brief(self.old)}"
+
+
+def neighbours(subject: Subject, baseline: Transcript, coins: Coins) -> Iterator[Neighbour]:
+    values = _candidates(subject, baseline.domain, coins)
+    series = [
+        _changes(subject.tables, table, row, values, baseline.header.neighbours == "replace")
+        for table, rows in enumerate(subject.tables)
+        for row in _rows_to_change(rows, coins)
+    ]
+    for batch in zip_longest(*series):
+        yield from (neighbour for neighbour in batch if neighbour is not None)
+
+
+def _changes(
+    tables: Tables, table: int, row: int, values: list[Any], replace: bool
+) -> Iterator[Neighbour]:
+    rows = tables[table]
+
+    def with_rows(changed: list[Any]) -> Tables:
+        return tuple(changed if at == table else other for at, other in enumerate(tables))
+
+    if not replace:
+        yield Neighbour(with_rows(rows[:row] + rows[row + 1 :]), table, row, rows[row], ABSENT)
+    for value in values if replace or row == 0 else ():
+        if not replace:
+            yield Neighbour(with_rows([*rows, value]), table, len(rows), ABSENT, value)
+        elif repr(value) != repr(rows[row]):
+            changed = with_rows([*rows[:row], value, *rows[row + 1 :]])
+            yield Neighbour(changed, table, row, rows[row], value)
+
+
+def _rows_to_change(rows: list[Any], coins: Coins) -> list[int]:
+    sizes = [sum(cell for cell in _cells(row) if isinstance(cell, int | float)) for row in rows]
+    ends = [0, sizes.index(min(sizes)), sizes.index(max(sizes)), len(rows) - 1]
+    return list(dict.fromkeys(ends + coins.permutation(len(rows))[:_MOST_ROWS].tolist()))[
+        :_MOST_ROWS
+    ]
+
+
+def _cells(row: Any) -> list[Any]:
+    if isinstance(row, dict):
+        return list(cast(dict[str, Any], row).values())
+    return list(cast(list[Any], row)) if isinstance(row, tuple | list) else [row]
+
+
+def _like(row: Any, cells: list[Any]) -> Any:
+    if isinstance(row, dict):
+        return dict(zip(cast(dict[str, Any], row), cells, strict=True))
+    return tuple(cells) if isinstance(row, tuple) else cells if isinstance(row, list) else cells[0]
+
+
+def _candidates(subject: Subject, domain: Any, coins: Coins) -> list[Any]:
+    """Each column's extremes, values from outside the data, the domain's, and other people's."""
+    pool, first = subject.pool, subject.tables[0][0]
+    if subject.is_closed:
+        return pool
+    width = len(_cells(first))
+    listed = values_of(domain)
+    spelled = listed if len(_cells(listed[0] if listed else None)) == width else []
+    rows = [cells for cells in map(_cells, [*pool[:100_000], *spelled]) if len(cells) == width]
+    corners = [
+        _corners([*column, *([] if spelled else listed)]) for column in zip(*rows, strict=True)
+    ]
+    found = [_like(first, list(cells)) for cells in zip(*corners, strict=True)]
+    for column in coins.permutation(width)[:8].tolist() if width > 1 else ():
+        for corner in corners[column][:3]:
+            found.append(
+                _like(first, [*_cells(first)[:column], corner, *_cells(first)[column + 1 :]])
+            )
+    found += [pool[at] for at in coins.permutation(len(pool))[:_MOST_VALUES]] + spelled
+    return list({repr(value): value for value in found}.values())
+
+
+def _corners(column: list[Any]) -> list[Any]:
+    """The greatest and least values, and then four that nobody may hold."""
+    known = [cell for cell in column if cell is not None and cell == cell]
+    if known and all(isinstance(cell, int | float) for cell in known):
+        least, most = min(known), max(known)
+        if all(isinstance(cell, bool) for cell in known):
+            return [True, False] * 3
+        far = 10 * max(abs(least), abs(most)) + 100
+        return [most, least, far, -far, most + 1, least - 1]
+    texts = sorted(known, key=repr) or [None]
+    unseen = "a value that nobody holds" if isinstance(texts[0], str) else texts[0]
+    return [texts[-1], texts[0], unseen] * 2

@@ -1,0 +1,213 @@
+import itertools
+import math
+
+import msgspec
+import numpy as np
+import pytest
+from deniable.actors import Network, datum, each, protocol, question
+from deniable.audits import audit
+from deniable.mechanisms import AtMost, Budget, NoisyCount, RandomizedResponse, Repeated, randomizer
+from deniable.protocols.local import share
+from deniable.transcripts import Glossary, Transcript, Writer
+from hypothesis import given
+from hypothesis import strategies as st
+from scripts import example
+
+LN3 = math.log(3)
+
+
+@question
+def among(value, *, chosen):
+    return value in chosen
+
+
+@protocol(model="full", domain=lambda size: range(size))
+async def quiz(analyst, *, size, asks, latch=None):
+    shared = latch and AtMost(latch, RandomizedResponse(asks[0][1]), default=False)
+    for chosen, epsilon in asks:
+        await analyst.ask(
+            analyst.users, among(chosen=chosen), shared or RandomizedResponse(epsilon)
+        )
+
+
+def answered(bound, rows):
+    """An audit of a run in which user i gave the answers rows[i]."""
+    columns = iter(np.array(rows, bool).T)
+    run = bound.run([0] * len(rows), seed=1, intercept=lambda *_: next(columns))
+    return audit(run.transcript, bound)
+
+
+def figures(person):
+    return pytest.approx((person.realised, person.joint, person.compositional), abs=5e-5)
+
+
+def test_worked_examples():
+    found = answered(
+        quiz(size=4, asks=[([j], LN3) for j in range(4)]), [[0, 1, 0, 0], [0, 0, 0, 0]]
+    )
+    first, second = found.people([0, 1])
+    assert figures(first) == (2.1972, 2.1972, 4.3944)
+    assert first.steps[-1].belief == pytest.approx([1 / 12, 3 / 4, 1 / 12, 1 / 12])
+    assert figures(second) == (0, 2.1972, 4.3944)
+    assert second.steps[-1].belief == pytest.approx([1 / 4] * 4)
+    assert (found.worst_users[0], found.bound) == (0, (pytest.approx(2 * LN3), 0))
+
+    thrice = answered(quiz(size=2, asks=[([1], LN3)] * 3), [[1, 1, 0]]).person(0)
+    assert figures(thrice) == (1.0986, 3.2958, 3.2958)
+    assert [step.belief[1] for step in thrice.steps] == pytest.approx([3 / 4, 9 / 10, 3 / 4])
+    assert [step.spent for step in thrice.steps] == pytest.approx([LN3, 2 * LN3, 3 * LN3])
+
+
+@given(
+    st.lists(
+        st.tuples(st.lists(st.integers(0, 4)), st.sampled_from([0.25, 1.0])), min_size=1, max_size=4
+    ),
+    st.sampled_from([None, 1, 2]),
+)
+def test_losses_are_those_of_enumeration_and_joint_is_the_worst_realised(asks, latch):
+    asks = [(chosen, asks[0][1]) for chosen, _ in asks] if latch else asks
+    rows = list(itertools.product([False, True], repeat=len(asks)))
+
+    def chance(value, row):
+        truths = [value in chosen for chosen, _ in asks]
+        truths = [t and sum(truths[: at + 1]) <= (latch or 9) for at, t in enumerate(truths)]
+        signs = [1 if truth == said else -1 for truth, said in zip(truths, row, strict=True)]
+        return math.prod(1 / (1 + math.exp(-s * e)) for s, (_, e) in zip(signs, asks, strict=True))
+
+    logs = np.log([[chance(value, row) for value in range(5)] for row in rows])
+    bound = quiz(size=5, asks=asks, latch=latch)
+    found = answered(bound, rows)
+    assert found.losses.realised == pytest.approx(np.ptp(logs, axis=1), abs=1e-9)
+    assert found.joint == pytest.approx(found.realised, abs=1e-9)
+    assert found.joint <= found.compositional + 1e-9
+
+
+def test_groups_dropouts_and_own_parameters_match_each_persons_story():
+    @question
+    def exceeds(value, *, bar):
+        return value > bar
+
+    @protocol(model="full", domain=range(6))
+    async def patchy(analyst):
+        for size in (30, 11, 1, 20):
+            group = analyst.users.shuffled()[:size]
+            bars = each(analyst.coins.below(6, size)) if size > 15 else 2
+            await analyst.ask(group, exceeds(bar=bars), RandomizedResponse(size / 20))
+
+    transcript = patchy().run([3] * 30, seed=1, network=Network(dropout=0.3)).transcript
+    found = audit(transcript, patchy)
+    for row, person in enumerate(found.people(range(30))):
+        logs, seen = np.zeros(6), list(transcript.seen_by(row))
+        for event in (event for event in seen if hasattr(event, "value")):
+            bar = event.ask.inquiry.parameters["bar"]
+            truths = np.arange(6) > getattr(bar, "values", [bar])[0]
+            logs += event.ask.inquiry.mechanism.epsilon * (truths == event.value.values[0])
+        assert person.realised == pytest.approx(np.ptp(logs), abs=1e-9)
+        assert person.steps[-1].belief == pytest.approx(np.exp(logs) / np.exp(logs).sum())
+        assert person.realised <= person.joint + 1e-9 <= person.compositional + 2e-9
+
+
+def test_a_lopsided_table_has_less_joint_loss_than_its_epsilons_add_up_to():
+    @randomizer(inputs=[False, True], outputs=[0, 1])
+    def lopsided(bit, report):
+        return [[1, 1], [1, 9]][bit][report]
+
+    @protocol(model="full", domain=range(2))
+    async def both_ways(analyst):
+        for chosen in ([0], [1]):
+            await analyst.ask(analyst.users, among(chosen=chosen), lopsided())
+
+    found = audit(both_ways().run([0]).transcript, both_ways)
+    assert (found.joint, found.compositional) == pytest.approx((math.log(9), math.log(25)))
+
+
+def test_without_code_or_domain_there_is_only_the_compositional_figure():
+    found = audit(share().run([True]).transcript)
+    assert (found.realised, found.joint, found.compositional) == (None, None, 1)
+    assert "--script" in found.limits[0]
+    median = example("median").median(epsilon=2.0)
+    found = audit(median.run(range(9)).transcript, median)
+    assert (found.joint, found.compositional, found.is_certified) == (None, 2, True)
+    assert "declares no domain" in found.person(3).why_not
+
+
+def test_a_latch_is_certified_by_construction():
+    bound = quiz(size=16, asks=[([j], 0.5) for j in range(16)], latch=1)
+    found = audit(bound.run(range(16), budget=1).transcript)
+    assert (found.realised, found.joint, found.compositional) == (1, 1, 8)
+    assert found.conclusion == "Certified: in this run nobody lost more than ε = 1."
+
+
+def test_a_lower_claim_is_suspect_by_joint_and_refuted_by_realised_loss():
+    bound = quiz(size=2, asks=[([1], 1.0)] * 2)
+    for answers, verdict in (([True, False], "suspect"), ([True, True], "violation")):
+        columns = iter(np.array([answers]).T)
+        run = bound.run([0], seed=1, intercept=lambda *_, columns=columns: next(columns))
+        assert audit(run.transcript, bound, claim=1.5).verdict == verdict
+
+
+def test_with_delta_the_declared_composition_is_recomputed():
+    @protocol(model="full", domain=range(2))
+    async def many(analyst, *, epsilon, delta):
+        response = Repeated(100, RandomizedResponse(0.024011))
+        for _ in range(100):
+            await analyst.ask(analyst.users, datum, response)
+
+    transcript = many(epsilon=1, delta=1e-6).run([1]).transcript
+    found = audit(transcript, many)
+    assert (found.verdict, found.joint) == ("nothing found", pytest.approx(2.4011))
+    assert found.bound == (pytest.approx(1, abs=1e-5), 1e-6)
+    assert audit(transcript, many, claim=Budget(0.9, 1e-6)).verdict == "suspect"
+
+
+def test_gaussian_noise_has_only_a_realised_figure():
+    @protocol(model="full", domain=range(2), budget=Budget(9, 1e-3))
+    async def gaussian(analyst):
+        return (await analyst.ask(0, datum, NoisyCount(rho=0.125))).values.item()
+
+    run = gaussian().run([1], seed=1)
+    found = audit(run.transcript, gaussian)
+    assert found.realised == pytest.approx(abs(run.result**2 - (run.result - 1) ** 2) / 8)
+    assert (found.joint, found.verdict) == (math.inf, "nothing found")
+
+
+def forged(transcript, header=None, end=None, edit=lambda deed: deed):
+    """The same records under a valid hash chain, with other claims."""
+    writer, glossary = (
+        Writer(msgspec.structs.replace(transcript.header, **header or {})),
+        Glossary(transcript.header),
+    )
+    deeds = list(transcript.deeds(glossary))
+    for record in (*glossary.definitions.values(), *glossary.groups.values(), *map(edit, deeds)):
+        writer.write(record)
+    return writer.finish(msgspec.structs.replace(transcript.end, **end or {}))
+
+
+@pytest.mark.parametrize(
+    ("forgery", "witness"),
+    [
+        ({"end": {"epsilon": 1.0}}, "reports ε = 1, but its 2 questions cost 2"),
+        ({"header": {"model": "sequential"}}, "needs the full one"),
+        ({"edit": lambda deed: msgspec.structs.replace(deed, round=1)}, "claims round 1"),
+    ],
+)
+def test_stored_totals_are_not_trusted(forgery, witness):
+    transcript = quiz(size=2, asks=[([1], 1.0)] * 2).run([0], budget=2).transcript
+    assert audit(forged(transcript)).verdict == "nothing found"
+    found = audit(forged(transcript, **forgery))
+    assert found.verdict == "violation"
+    assert witness in found.witness
+
+
+def test_what_voids_or_qualifies_a_claim_is_named_and_stops_the_certificate(tmp_path):
+    share().run([True], out=tmp_path / "t.dnt")
+    (tmp_path / "t.dnt").write_bytes((tmp_path / "t.dnt").read_bytes()[:-1])
+    central = example("sparse_vector").central_median(epsilon=1.0)
+    for transcript, word in (
+        (share().run([True], seed=1).transcript, "Seeded"),
+        (central.run(range(9)).transcript, "Declared"),
+        (Transcript.open(tmp_path / "t.dnt"), "Cut"),
+    ):
+        found = audit(transcript)
+        assert (found.is_certified, found.compositional) == (False, 1)
+        assert word in str(found)
