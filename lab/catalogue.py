@@ -15,9 +15,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
+import attrs
+
 from ..actors import Protocol
 from ..mechanisms import ParameterError
-from ..transcripts import Transcript
+from ..transcripts import Transcript, unpack
 
 _ROOT = Path(__file__).parent.parent / "protocols"
 _PACKAGE = f"{__name__.partition('.')[0]}.protocols"
@@ -57,6 +59,13 @@ def protocol_of(transcript: Transcript, script: str | None = None) -> Protocol[A
         f"{' of this version' if transcript.header.built_in else ''}. A transcript holds no code, "
         f"so name the script: --script FILE.py:{name.replace('-', '_')}"
     )
+
+
+def built_in_result(transcript: Transcript) -> Any:
+    """A built-in protocol's recorded result as its own class, which knows how to print itself."""
+    named: dict[str, Any] = vars(sys.modules[protocol_of(transcript).__module__])
+    classes = {k: v for k, v in named.items() if isinstance(v, type) and attrs.has(v)}
+    return None if transcript.end is None else unpack(transcript.end.result, {**classes})
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
@@ -110,9 +119,11 @@ def portable(value: Any, *, by_value: bool = False) -> bytes:
         def reducer_override(self, held: Any) -> Any:
             if held.__class__ is Protocol:
                 module: Any = sys.modules.get(held.__module__)
-                names = (name for name, each in vars(module).items() if each is held)
                 if hasattr(module, "__source__"):
-                    return _revive, (module.__file__, module.__source__, next(names))
+                    name = next(
+                        name for name, each in _protocols_in(module).items() if each is held
+                    )
+                    return _revive, (module.__file__, module.__source__, name)
                 if by_value and not held.plan.is_built_in:
                     return cast(Any, Protocol), (held.plan,)
             return base.reducer_override(self, held) if by_value else NotImplemented

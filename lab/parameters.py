@@ -23,6 +23,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LONGEST_SPAN = 1_000_000  # far more than a sweep accepts
 _COLLECTIONS: Any = (list, tuple, set, frozenset)
+_MOST_BITS = 8192  # Python refuses to print integers that are much longer
 REQUIRED: Any = inspect.Parameter.empty
 
 
@@ -233,7 +234,9 @@ def guess(text: str) -> Any:
 
 def integer(text: str) -> int:
     """A whole number, also as 1e6, 1,000,000 or 2^16. Nothing is rounded."""
-    if power := re.fullmatch(r"(\d{1,9})(?:\^|\*\*)(\d{1,3})", text):
+    if power := re.fullmatch(r"(\d{1,9})(?:\^|\*\*)(\d{1,9})", text):
+        if int(power[2]) * math.log2(max(2, int(power[1]))) > _MOST_BITS:
+            raise ValueError(f"must be at most 2^{_MOST_BITS}, not {text}.")
         return int(power[1]) ** int(power[2])
     try:
         number = Decimal(text.replace(",", "") if _GROUPED.fullmatch(text) else text)
@@ -242,6 +245,12 @@ def integer(text: str) -> int:
     except InvalidOperation:
         pass
     raise ValueError(f"must be a whole number, not {text!r}.")
+
+
+def spelled(number: int) -> str:
+    """A whole number for people to read, in a form that `integer` reads back."""
+    is_large_power = number >= 2**32 and number.bit_count() == 1
+    return f"2^{number.bit_length() - 1}" if is_large_power else f"{number:,}"
 
 
 def real(text: str) -> float:

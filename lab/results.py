@@ -3,7 +3,7 @@
 Every method here is optional. A result that has one gains the matching option of `deniable run`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast, runtime_checkable
 
 import numpy as np
@@ -93,8 +93,8 @@ def table_of(result: Any, domain: Any = None, truth: Any = None) -> Table | None
 
 def numbered(vector: Any) -> dict[int, Any]:
     """A vector's entries by position; empty for anything else."""
-    is_vector = vector.__class__ in (list, tuple) or getattr(vector, "ndim", 0) == 1
-    return dict(enumerate(vector)) if is_vector else {}
+    is_vector = getattr(vector, "ndim", 0) == 1 or vector.__class__ in (list, tuple)
+    return dict(enumerate(cast(Iterable[Any], vector))) if is_vector else {}
 
 
 def part_of(whole: Any, name: Any) -> Any:

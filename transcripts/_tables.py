@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -57,10 +57,10 @@ def _column(cells: Sequence[Any] | Array) -> Array | Labels:
         if cells.dtype.kind in "biuf":
             return np.ascontiguousarray(cells)
         if cells.dtype.kind == "U":
-            values, codes = np.unique(cells, return_inverse=True)
-            return Labels(values.tolist(), codes)
-    values = [plain(cell) for cell in cast(Iterable[Any], cells)]
-    kinds: set[type[Any]] = set(map(type, values))
+            labels, codes = np.unique(cells, return_inverse=True)
+            return Labels(labels.tolist(), codes)
+    values: list[Any] = [plain(cell) for cell in cells]
+    kinds: set[Any] = {value.__class__ for value in values}
     if kinds == {bool} or (kinds == {int} and max(map(abs, values)) < 2**63):
         return np.array(values)
     if float in kinds and kinds <= {int, float, type(None)}:
@@ -70,7 +70,7 @@ def _column(cells: Sequence[Any] | Array) -> Array | Labels:
     return Labels(values, np.arange(len(values)))
 
 
-def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str]) -> int:
+def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str], mode: int = 0o666) -> int:
     """Write one or more batches that have the same columns, and return the number of rows."""
     suffix = Path(path).suffix.lower()
     if suffix not in _FORMATS:
@@ -78,7 +78,7 @@ def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str]) -> int
     import duckdb
 
     with replacing(path) as draft:
-        draft.touch()  # a folder that cannot be written to fails here, by the target's name
+        draft.touch(mode)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=draft.parent) as scratch:
             try:
                 with duckdb.connect(Path(scratch, "rows.duckdb"), config=_SETTINGS) as database:

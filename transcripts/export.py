@@ -42,7 +42,8 @@ def export(transcript: Transcript, path: str | os.PathLike[str]) -> int:
 
     The transcript is read as a stream. An existing file is replaced in one step, or not at all.
     """
-    return write_batches(_batches(transcript), path)
+    is_view = transcript.header.owner is not None
+    return write_batches(_batches(transcript), path, mode=0o600 if is_view else 0o666)
 
 
 def _batches(transcript: Transcript) -> Iterator[Batch]:
@@ -66,7 +67,7 @@ def _blocks(event: Event) -> Iterator[_Block]:
     elif isinstance(event, Answered):
         yield from _answers(event)
     elif isinstance(event, Sent):
-        value = [None if event.private else plain(event.value)]
+        value = [plain(event.value)]
         for part, size, to in _parts(event.to):
             arrival = (
                 event.arrival[part] if isinstance(event.arrival, np.ndarray) else event.arrival

@@ -8,6 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from rich.cells import cell_len
+
+from ...transcripts import brief, printable
+from ..parameters import spelled
+
 _FOLDED_ROWS = 40
 _WIDEST_CELL = 60
 WIDTH = 100
@@ -15,8 +20,6 @@ WIDTH = 100
 
 def clean(text: str) -> str:
     """`text` with its line breaks, and with every other control character spelled out."""
-    from ...transcripts import printable
-
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -66,17 +69,15 @@ def tabulated(table: Mapping[str, Sequence[Any]], *, fold: bool = True) -> list[
 
 
 def _aligned(name: str, cells: Sequence[Any]) -> list[str]:
-    from rich.cells import cell_len
-
-    from ...transcripts import brief, printable
-
     filled = [cell for cell in cells if cell is not None]
-    are_numbers = all(isinstance(cell, Real) and type(cell) is not bool for cell in filled)
+    are_numbers = all(not isinstance(cell, bool) and isinstance(cell, Real) for cell in filled)
     style = _number_style(filled) if are_numbers else ""
 
     def shown(cell: Any) -> str:
-        if cell is None or are_numbers:
-            return "" if cell is None else format(cell if style == "," else float(cell), style)
+        if cell is None:
+            return ""
+        if are_numbers:
+            return spelled(int(cell)) if style == "," else format(float(cell), style)
         return printable(cell) if isinstance(cell, str) else brief(cell, _WIDEST_CELL)
 
     texts = [printable(name), *map(shown, cells)]

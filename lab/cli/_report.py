@@ -1,6 +1,10 @@
 """A run in words: its result, its totals and its caveats."""
 
+import textwrap
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from ...mechanisms import Estimate
 from ...transcripts import Foreign, Transcript, brief, plain
@@ -8,17 +12,34 @@ from ..results import offers, table_of
 from ._output import WIDTH, counted, labelled, tabulated, wrapped
 
 _MOST_LINES = 60
+_MOST_ITEMS = 24
 
 
 def in_words(value: Any, *, fold: bool = True) -> str:
-    """A value as its class words it, or else briefly."""
-    kind: type[Any] = value.__class__
-    if not _words_itself(value):
-        return f"{value:.6g}" if kind is float else brief(value, 3 * WIDTH if fold else 10**9)
-    lines = str(value).split("\n")
+    """A value as its class words it, or else with its numbers rounded."""
+    if isinstance(value, str) or _words_itself(value):
+        lines = str(value).split("\n")
+    else:
+        lines = textwrap.wrap(_rounded(value, _MOST_ITEMS if fold else None), WIDTH - 12)
     if fold and len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 10 :] = [f"… {len(lines) - _MOST_LINES + 10:,} more lines …"]
     return "\n".join(lines)
+
+
+def _rounded(value: Any, most: int | None) -> str:
+    """With at most `most` items of a collection, and fewer of those inside it."""
+    kind: type[Any] = value.__class__
+    inner = most and max(4, most // 3)
+    if issubclass(kind, float):
+        return f"{value:.6g}"
+    if kind is dict:
+        items = [f"{brief(k)}: {_rounded(v, inner)}" for k, v in islice(value.items(), most)]
+    elif kind in (list, tuple) or (kind is np.ndarray and value.ndim):
+        items = [_rounded(item, inner) for item in value[:most]]
+    else:
+        return " ".join(str(value).split()) if _words_itself(value) else brief(value, 3 * WIDTH)
+    more = f", … {len(value) - len(items):,} more" if len(value) > len(items) else ""
+    return ("{%s}" if kind is dict else "[%s]") % (", ".join(items) + more)
 
 
 def _words_itself(value: Any) -> bool:
@@ -38,7 +59,7 @@ def result_lines(
     if _words_itself(result):
         words = in_words(result, fold=fold)
         # Several lines are the result's own layout of its table, and one line is a heading.
-        lines = [words] if "\n" in words else [words, "", *lines]
+        lines = [words] if fold and "\n" in words else [words, "", *lines]
     elif not offers(result, "table"):
         lines.append("Low to high is the estimate's 95% interval.")
         if "projected" in table:
@@ -55,7 +76,10 @@ def privacy(transcript: Transcript) -> str:
 
 
 def heading(transcript: Transcript) -> str:
-    users = transcript.users
+    users, header = transcript.users, transcript.header
+    if header.model == "two-party":
+        alice, bob = (size or 0 for size in header.sizes.values())
+        return f"{transcript.protocol} on Alice's {counted(alice, 'row')} and Bob's {bob:,}"
     who = "a private number of people" if users is None else counted(users, "user")
     return f"{transcript.protocol} on {who}"
 
@@ -63,11 +87,13 @@ def heading(transcript: Transcript) -> str:
 def totals(transcript: Transcript) -> dict[str, str]:
     summary, declared = transcript.summary, transcript.header.model
     spent = "" if transcript.epsilon is None else ", the most that anyone spent"
-    traffic = (summary.rounds, "round"), (summary.messages, "message"), (summary.bytes, "byte")
+    size = "bytes not measured" if summary.bytes is None else counted(summary.bytes, "byte")
     return {
         "Privacy": privacy(transcript) + spent,
         "Model": summary.model + (f" (declared {declared})" if declared != summary.model else ""),
-        "Traffic": ", ".join(counted(*each) for each in traffic),
+        "Traffic": ", ".join(
+            [counted(summary.rounds, "round"), counted(summary.messages, "message"), size]
+        ),
     }
 
 

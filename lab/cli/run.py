@@ -88,6 +88,14 @@ def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
     add("--json", action="store_true", help="Print one JSON object.")
     add("--all", action="store_true", help="Print a long result whole.")
     add("--out", metavar="FILE.dnt", help="Write the transcript.")
+    add(
+        "--save-view",
+        metavar=("PARTY", "FILE"),
+        nargs=2,
+        action="append",
+        default=[],
+        help="Write one party's private view: its input, coins and messages.",
+    )
     add("--table", metavar="FILE", help="Write the result as .csv, .parquet or .jsonl.")
     add("--plot", metavar="IMAGE", help="Draw the result as .png, .svg or .pdf.")
     add("--query", metavar="TEXT", action="append", default=[], help="Ask the result, at no cost.")
@@ -119,6 +127,9 @@ def _check(options: Namespace, script: str) -> None:
         "--plot": (options.plot, IMAGE_SUFFIXES),
         "--synthetic": (options.synthetic, TABLE_SUFFIXES),
     }
+    if len(dict(options.save_view)) < len(options.save_view):
+        raise UsageError("--save-view names one party twice. Each has one view.")
+    outputs |= {f"--save-view {party}": (file, ()) for party, file in options.save_view}
     check_outputs(outputs, inputs=[options.data, script], force=options.force)
     if options.out and options.out.lower().endswith((*TABLE_SUFFIXES, *IMAGE_SUFFIXES, ".json")):
         raise UsageError(
@@ -136,6 +147,7 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         "budget": options.budget,
         "network": network_of(options),
         "out": options.out,
+        "views": dict(options.save_view) or None,
     }
     notices: list[str] = []
     if options.data is None:
@@ -162,6 +174,10 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
             f"Left out {counted(run.skipped, 'person', 'people')} with an empty cell. "
             "--missing VALUE would give them a value."
         )
+    notices += [
+        f"{file} holds {party}'s private view, with its input. Do not share it."
+        for party, file in options.save_view
+    ]
     return run, notices
 
 

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 
-from ...transcripts import Event, Transcript, brief, name_of
+from ...transcripts import Event, Foreign, Transcript, brief, name_of
 from ...transcripts.records import Address
+from ..catalogue import built_in_result
 from ..parameters import integer
 from . import _report
 from ._output import counted, labelled, say
@@ -59,6 +61,9 @@ def _summary(transcript: Transcript, *, fold: bool) -> list[str]:
     facts["Digest"] = transcript.digest
     if transcript.cut:
         return labelled({"Result": "none", **facts})
+    if header.built_in and isinstance(transcript.result, Foreign):
+        with suppress(Exception):  # the file may be of another version, whose fields differ
+            return _report.result_lines(built_in_result(transcript), None, facts, fold=fold)
     return _report.result_lines(transcript.result, transcript.domain, facts, fold=fold)
 
 

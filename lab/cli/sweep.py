@@ -7,6 +7,8 @@ protocols that have it. Trials run on sample data, or on rows drawn from --data.
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 from ...actors import Protocol
@@ -109,11 +111,12 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
         warn(*sheet.notices)
     has_domain = any(protocol.plan.hooks["domain"] is not None for protocol in protocols)
     saved_rows, saved_at = 0, 0.0
-    with scripts_print_aside(), progress("Sweeping") as advance:
+    with scripts_print_aside(), ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress("Sweeping")))  # once the workers exist
 
         def on_progress(finished: Sweep, share: float) -> None:
             nonlocal saved_rows, saved_at
-            advance(share, 1)
+            bar()(share, 1)
             is_due = len(finished) > saved_rows and time.monotonic() > saved_at + _SAVE_SECONDS
             if options.out and is_due and share < 1:  # so that even a kill leaves the rows
                 _save(finished, options)
@@ -163,13 +166,14 @@ _NOT_PRIVATE = "These figures come from many runs on the true data, so they are 
 
 def _lines(found: Sweep, *, timed: bool) -> list[str]:
     table = found.table(timed=timed)
-    del table["trials"]
-    notes = {note: f"[{n}]" for n, note in enumerate(dict.fromkeys(filter(None, table["note"])), 1)}
+    for name in ("trials", "bytes", "note", "caveats"):
+        del table[name]
+    reasons = dict.fromkeys(row.note for row in found if row.note)
+    notes = {note: f"[{number}]" for number, note in enumerate(reasons, 1)}
     marks = [
         row.note and f"{'refused' if row.error is None else 'not reached'} {notes[row.note]}"
         for row in found
     ]
-    del table["note"]
     names = {"epsilon_spent": "ε spent", "cpu_seconds": "CPU s"}
     names |= {"users_low": "too few", "users_high": "enough"}
     names |= {"users": "users needed"} if found.target_error else {}
@@ -187,6 +191,6 @@ def _lines(found: Sweep, *, timed: bool) -> list[str]:
             ' higher at "too few" users, and lower at "enough".'
         )
     lines = [*tabulated(shown | ({"": marks} if notes else {}), fold=False), "", *wrapped(legend)]
-    return lines + [
-        line for note, mark in notes.items() for line in wrapped(f"{mark} {note}", "    ")
-    ]
+    footnotes = [f"{mark} {note}" for note, mark in notes.items()]
+    footnotes += dict.fromkeys(f"{row.protocol}: {each}" for row in found for each in row.caveats)
+    return lines + [line for footnote in footnotes for line in wrapped(footnote, "    ")]

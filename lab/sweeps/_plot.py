@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...transcripts import brief, printable
+from ..parameters import spelled
 from ..plots import COLOURS, drawing
 from ._rows import Row, Sweep
 
@@ -29,6 +30,8 @@ def plot_sweep(sweep: Sweep, path: str | os.PathLike[str]) -> None:
     for row in rows:
         lines.setdefault(_name(row, [n for n in differing if n != across], rows), []).append(row)
     fixed = [_setting(n, held[0]) for n, held in values.items() if len(held) == 1]
+    if "epsilon" not in values and len(spent := {f"{row.epsilon or 0:.3g}" for row in rows}) == 1:
+        fixed += [f"ε = {epsilon}" for epsilon in spent - {"0"}]
     measure = "mean error" if target is None else f"users needed for mean error {target:g}"
     height = 3.6 + 0.1 * len(lines) if across else 1.3 + 0.3 * len(lines)
     with drawing(path, 5.6, height) as figure:
@@ -61,7 +64,9 @@ def _is_number(value: Any) -> bool:
 
 
 def _setting(name: str, value: Any) -> str:
-    text = f"{value:,}" if type(value) is int else value if type(value) is str else brief(value, 24)
+    text = (
+        spelled(value) if type(value) is int else value if type(value) is str else brief(value, 24)
+    )
     return printable(f"{_SYMBOLS.get(name, name)} = {text}")
 
 
@@ -141,11 +146,14 @@ def _scale(axes: Any, which: str, values: Sequence[float], is_log: bool, *, tick
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     elif not ticked and min(values, default=0) >= 0:
         axes.set(**{f"{which}lim": (0, None)})
+    wording = _power if is_log and not 1e-4 <= min(values) <= max(values) < 1e6 else _number
+    if ticked and all(type(v) is int and v.bit_count() == 1 for v in values) and values[-1] > 1e5:
+        wording = _power_of_two
     if ticked and len(values) <= 9 and (is_log or _gaps_are_wide(values)):
-        axis.set_ticks(values)
+        axis.set_ticks([float(value) for value in values], [wording(value) for value in values])
         axis.set_ticks([], minor=True)
-    as_powers = is_log and not 1e-4 <= min(values) <= max(values) < 1e5
-    axis.set_major_formatter(ticker.FuncFormatter(_power if as_powers else _number))
+    else:
+        axis.set_major_formatter(ticker.FuncFormatter(wording))
 
 
 def _gaps_are_wide(values: Sequence[float]) -> bool:
@@ -162,3 +170,8 @@ def _power(value: float, _: object = None) -> str:
         return _number(value)
     power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
     return power if float(factor) == 1 else f"{float(factor):g}×{power}"
+
+
+def _power_of_two(value: float, _: object = None) -> str:
+    exponent = math.log2(value)
+    return _power(value) if exponent % 1 else "2" + str(int(exponent)).translate(_SUPERSCRIPTS)

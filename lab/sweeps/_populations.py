@@ -38,8 +38,8 @@ class Population:
             return Instance(first, counts=counts, parameters=self.parameters)
         people = coins.below(self.size, whole("users", users, most=MAX_USERS))
         rows = people if self.ends is None else np.searchsorted(self.ends, people, side="right")
-        drawn = tuple(part.take(rows) for part in self.parts)
-        return Instance(drawn if len(drawn) > 1 else drawn[0], parameters=self.parameters)
+        drawn = [part.take(rows) for part in self.parts]
+        return Instance(tuple(drawn) if len(drawn) > 1 else drawn[0], parameters=self.parameters)
 
 
 @attrs.define

@@ -24,6 +24,8 @@ class Row:
         users_low: With a target, the most users that were shown to be too few.
         users_high: With a target, the fewest users that were shown to be enough.
         rounds: Those of the first trial.
+        bytes: The traffic of the first trial, where it was measured.
+        caveats: What qualifies the protocol's ε, as the first trial's transcript says.
         epsilon: The most that anyone spent in any trial; `None` if the runtime vouches for none.
         cpu_seconds: The mean time of a run, without making its data or scoring it.
     """
@@ -38,8 +40,10 @@ class Row:
     users_low: int | None = None
     users_high: int | None = None
     rounds: int | None = None
+    bytes: int | None = None
     epsilon: float | None = None
     note: str | None = None
+    caveats: tuple[str, ...] = ()
     cpu_seconds: float | None = attrs.field(default=None, eq=False)
 
 
@@ -85,6 +89,7 @@ class Sweep(Sequence[Row]):
             table[f"parameter_{name}" if is_taken else name] = cells
         for name in measures:
             table["epsilon_spent" if name == "epsilon" else name] = [r[name] for r in records]
+        table["caveats"] = [" ".join(row.caveats) or None for row in self.rows]
         return table
 
     def save(self, path: str | os.PathLike[str], *, timed: bool = False) -> None:

@@ -40,7 +40,7 @@ def sweep(
     seed: int | None = None,
     workers: int | None = None,
     scheduler: Any = None,
-    on_progress: Callable[[Sweep, float], None] | None = None,
+    on_progress: Callable[[Sweep, float], None] = lambda finished, share: None,
 ) -> Sweep:
     """Measure each protocol's mean error at every combination of the varied values.
 
@@ -67,10 +67,7 @@ def sweep(
         on_progress: Is called now and then with the finished rows, and the share of work done.
     """
     vary, fixed = vary or {}, {**(parameters or {}), **({} if users is None else {"users": users})}
-    entrants = [
-        e for each in protocols for e in (each if isinstance(each, list | tuple) else [each])
-    ]
-    cells = cells_of(entrants, fixed, vary, network or Network())  # type: ignore[arg-type]
+    cells = cells_of(_flattened(protocols), fixed, vary, network or Network())
     trials = whole("trials", trials, least=1 if target_error is None else _FEWEST_SEARCH_TRIALS)
     if target_error is not None:
         target_error, max_users = (
@@ -94,19 +91,26 @@ def sweep(
     found, trials_done = Sweep((), tuple(vary), target_error), 0
     try:
         with _workers(jobs, workers, scheduler) as pool:
+            on_progress(found, 0.0)
             for position, size, results in spread(steps, pool):
-                for rows[position] in results:
+                if results:
+                    rows[position] = results[0]
                     found = attrs.evolve(found, rows=tuple(rows[each] for each in sorted(rows)))
                 trials_done += size
-                if on_progress is not None:
-                    done = len(rows) if target_error else max(len(rows), trials_done / trials)
-                    on_progress(found, done / len(cells))
+                done = len(rows) if target_error else max(len(rows), trials_done / trials)
+                on_progress(found, done / len(cells))
     except BaseException as error:
         vars(error)["sweep"] = found
         raise
     if all(row.error is None for row in found):
         raise ParameterError(found[0].note)
     return found
+
+
+def _flattened(given: Any) -> list[Entrant]:
+    if given.__class__ not in (list, tuple):
+        return [given]
+    return [entrant for each in given for entrant in _flattened(each)]
 
 
 def _workers(jobs: list[Job], count: int | None, scheduler: Any) -> AbstractContextManager[Workers]:
@@ -124,14 +128,16 @@ def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Row]:
         return _row(cell, users, note=outcome)
     mean = mean_error([score.error for score in outcome])
     spent = [score.epsilon for score in outcome if score.epsilon is not None]
+    details = dict(outcome[0].details or {})
+    counted = details.pop("users")
     return _row(
         cell,
-        users or outcome[0].users,
+        users or counted,
         trials=trials,
         error=mean.value,
         low=mean.low,
         high=mean.high,
-        rounds=outcome[0].rounds,
+        **details,
         epsilon=max(spent, default=None),
         cpu_seconds=math.fsum(score.cpu_seconds for score in outcome) / trials,
     )

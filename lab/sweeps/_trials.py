@@ -7,7 +7,7 @@ rows are the same however they are spread, and protocols meet the same instances
 import hashlib
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -26,13 +26,12 @@ class Trials(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`users` and `rounds` are counted in the first reported trial only."""
+    """`details` are a row's fields that only its first trial is asked for."""
 
     error: float
     epsilon: float | None
     cpu_seconds: float
-    users: int | None = None
-    rounds: int | None = None
+    details: dict[str, Any] | None = None
 
 
 Outcome = list[Score] | str
@@ -68,7 +67,15 @@ class Job:
             raise ParameterError(f"A trial's error is {error}, so there is no mean.")
         if number or trials.searching:
             return Score(error, run.epsilon, seconds)
-        return Score(error, run.epsilon, seconds, run.transcript.users, run.transcript.rounds)
+        transcript = run.transcript
+        details = {
+            "users": transcript.users,
+            "rounds": transcript.rounds,
+            "bytes": transcript.summary.bytes,
+            # Every trial is seeded, which says nothing about the protocol.
+            "caveats": tuple(c for c in transcript.caveats if not c.startswith("Seeded:")),
+        }
+        return Score(error, run.epsilon, seconds, details)
 
     def _instance(self, users: int | None, seed: int) -> Instance:
         bound, population = self.cell.bound, self.population

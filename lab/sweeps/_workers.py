@@ -10,8 +10,11 @@ import traceback
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import wait
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+import attrs
 
 from ...mechanisms import ParameterError
 from ..catalogue import portable
@@ -24,7 +27,8 @@ class SweepError(Exception):
     """The workers failed, not the protocol."""
 
 
-class Workers(NamedTuple):
+@attrs.frozen
+class Workers:
     """`submit` takes a job's position and its trials. `depth` is how many to keep under way."""
 
     submit: Callable[[int, Trials], "Future[Outcome]"]
@@ -56,7 +60,8 @@ def in_processes(jobs: Sequence[Job], count: int) -> Generator[Workers]:
     start = (jobs if forks else portable(jobs), lifeline)
     with lifeline, stop, ProcessPoolExecutor(count, context, _start, start) as pool:
         try:
-            yield Workers(lambda position, trials: pool.submit(_work, position, trials), count, 2)
+            pool.submit(int)  # forks now, before a progress bar starts its thread
+            yield Workers(partial(pool.submit, _work), count, 2)
         except BaseException:
             stop.send_bytes(b"stop")  # the pool alone would wait for the trials under way
             raise
