@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
@@ -58,7 +59,8 @@ class Parameter:
             raise ParameterError(f"{self.name} {error}") from None
 
 
-def parameters_of(protocol: Protocol[Any]) -> dict[str, Parameter]:
+@cache
+def parameters_of(protocol: Protocol[Any]) -> Mapping[str, Parameter]:
     plan = protocol.plan
     functions = [f for f in (*plan.scripts.values(), *plan.hooks.values()) if callable(f)]
     signatures = [(function, inspect.signature(function).parameters) for function in functions]

@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):  # a console that lacks ε must not stop the report
             cast(Any, stream).reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
         return status
     except Finished:
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130 if isinstance(error, KeyboardInterrupt) else 2
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: Sequence[str]) -> int:  # here, `list` may be the command's module
     name, *rest = arguments or ["--help"]
     if name == "help" and rest:
         name, rest = rest[0], [*rest[1:], "--help"]

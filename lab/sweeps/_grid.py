@@ -46,7 +46,7 @@ def cells_of(
     bounds = [_bound(entrant) for entrant in entrants]
     if not bounds:
         raise ParameterError("A sweep needs one or more protocols.")
-    known = [_SETTINGS | parameters_of(bound.protocol) for bound in bounds]
+    known = [{**_SETTINGS, **parameters_of(bound.protocol)} for bound in bounds]
     names = list(dict.fromkeys(name for each in known for name in each))
     for name in (name for name in (*fixed, *vary) if name not in names):
         raise ParameterError(

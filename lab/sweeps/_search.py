@@ -96,6 +96,9 @@ class Search:
             return max(1, least // _GROWTH)
         if not unclear:
             return _between(low or 1, least, _FINEST_RATIO)
+        is_cliff = low and self._points[low].refusal and self._points[least].mean <= self.target
+        if is_cliff and (size := _between(low or 1, least, _FINEST_RATIO)):
+            return size
         # Sizes nearer to each other than this cannot be told apart by so many trials.
         ratio = max(_FINEST_RATIO, 1 + 4 / math.sqrt(self.trials))
         most = unclear[-1]
