@@ -1,5 +1,6 @@
 """Lloyd's algorithm, with every step made of sum queries."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -143,7 +144,7 @@ async def k_means(
     for done in range(rounds):
         centres = span.low + length * unit
         bar: dict[str, Any] = {"span": (span.low, span.high), "key": analyst.coins.bytes(16)}
-        above = lies_above(centres=centres, cluster=0, axis=0, row=each(analyst.users), **bar)
+        above = partial(lies_above, centres=centres, row=each(analyst.users), **bar)
         sums = await session.ask_all(
             [belongs(centres=centres, cluster=c) for c in range(k)]
             + [above(cluster=c, axis=axis) for c in range(k) for axis in range(d)]

@@ -105,7 +105,7 @@ def bent_channel(d: int, odds: Fraction | float = 2) -> list[list[Fraction]]:
 
 def parity_channel(d: int, odds: Fraction | float = 2) -> list[list[Fraction]]:
     """A uniform vector r together with randomized response on r·y; output 2r + bit."""
-    every = np.arange(2 ** whole("d", d, most=_MOST_BITS // 2))
+    every: Array = np.arange(1 << whole("d", d, most=_MOST_BITS // 2))
     laws = _response_laws(odds, len(every))
     return [[p for bit in dot(every, y).tolist() for p in laws[bit]] for y in every.tolist()]
 

@@ -41,7 +41,8 @@ def decision_list(coins: Coins, users: int = 100_000, *, d: int = 8) -> Array:
 
 def misclassified(result: list[float], data: Any) -> float:
     rows = as_matrix(data)
-    return float(np.mean((_scores(rows[:, :-1], np.array(result)) > 0) != rows[:, -1]))
+    wrong: Array = (_scores(rows[:, :-1], np.array(result)) > 0) != rows[:, -1]
+    return float(wrong.mean())
 
 
 @protocol(model="sequential", domain=YesNo(), instance=decision_list, error=misclassified)

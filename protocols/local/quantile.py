@@ -77,17 +77,17 @@ def random_interval(
         bits: Without bounds, sample data lies in 0..2^bits - 1.
     """
     low = 0 if low is None else low
-    high = low + 2 ** whole("bits", bits, most=52) - 1 if high is None else high
-    grid = Grid.of(Bounds(low, high), step)
+    span = Bounds(low, low + (1 << whole("bits", bits, most=52)) - 1 if high is None else high)
+    grid = Grid.of(span, step)
     least = min(4, grid.bits)
     width = min(2 ** (least + coins.below(grid.bits - least + 1)), grid.size)
     points = coins.below(grid.size - width + 1) + coins.below(width, users)
     scale = math.lcm(grid.origin.denominator, grid.step.denominator)
     values = (points * float(grid.step * scale) + float(grid.origin * scale)) / scale
-    if scale == 1 and max(-low, high) < 2**53:
+    if scale == 1 and max(-low, span.high) < 2**53:
         values = values.astype(np.int64)
     step = 1 if step is None and grid.step == 1 and grid.origin == low else step
-    return Instance(values, parameters={"low": low, "high": high, "step": step})
+    return Instance(values, parameters={"low": low, "high": span.high, "step": step})
 
 
 def true_quantile(data: Array, *, q: float) -> float:
@@ -161,14 +161,15 @@ async def quantile(
 async def _fitting_grid(analyst: Analyst, span: Bounds, response: Response) -> tuple[Grid, Users]:
     """Whole numbers if most values are whole, and else a fine grid; and who is left to ask."""
     users, fine = analyst.users, Grid.fine(span)
-    enough = math.ceil(30 / (1 - 2 * response.flip_probability) ** 2)  # five standard deviations
-    if fine.step >= 1 or span.low % 1 or span.high % 1 or len(users) < 5 * enough:
+    enough = math.ceil(30 / (1 - 2 * response.flip_probability) ** 2)  # for a deviation of 0.09
+    could_be_whole = span.low % 1 == span.high % 1 == 0 and span.high - span.low >= 4
+    if fine.step >= 1 or not could_be_whole or len(users) < 5 * enough:
         return Grid.of(span, None), users
     few, rest = users.split([enough])
     answers = await analyst.ask(few, is_whole, response)
     if 2 * len(answers) < enough:
         return Grid.of(span, None), rest
-    return Grid.of(span, 1) if answers.estimate().value > 0.5 else fine, rest
+    return Grid.of(span, 1) if answers.estimate().value > 0.7 else fine, rest
 
 
 async def _weights(
@@ -184,7 +185,7 @@ async def _weights(
         cut = belief.evenest_cut()
         answers = await analyst.ask(group, at_most(threshold=grid.border(cut)), response)
         if count := len(answers):
-            excess = np.count_nonzero(answers.reports) - count * par
+            excess = int(answers.reports.sum()) - count * par
             evidence = gain * excess / math.sqrt(count * par * (1 - par))
             # Rounded, so that no platform's exp can change the next question.
             belief.scale_below(cut, round(math.exp(min(max(evidence, -2), 2)), 4))

@@ -38,6 +38,12 @@ class Sample:
         return hits * self.population / len(self.users)
 
 
+def full_rank_chance(d: int, size: int) -> float:
+    """The chance that `size` uniform rows of d bits have rank d."""
+    spare = whole("size", size) - whole("d", d)
+    return math.prod(1 - 2.0**-i for i in range(spare + 1, size + 1)) if spare >= 0 else 0.0
+
+
 def opted_out(*, size: int, publish_raw_rows: bool) -> str:
     if publish_raw_rows is not True:
         raise ParameterError(

@@ -21,7 +21,7 @@ def is_orthogonal(rows: Any, *, r: Array) -> Array:
 
 def _usual_users(d: int, epsilon: float) -> float:
     """About how many give 90% success."""
-    return 3.85 * 2.0 ** min(d // 2, 100) / signal(epsilon) ** 2
+    return (3.85 * 2.0 ** min(d // 2, 100) + 25) / signal(epsilon) ** 2
 
 
 def sample_rows(coins: Coins, users: int | None = None, *, d: int = 16, epsilon: float) -> Instance:
@@ -67,8 +67,8 @@ async def rank_local(analyst: Analyst, *, epsilon: float = 1.0) -> int:
     candidates, scores, heard = np.zeros((0, d), bool), np.zeros(0, np.int64), 0
     while users:
         if not len(candidates):
-            # Trying many side by side saves rounds. Together they use about half of those left.
-            drawn = analyst.coins.bits((1 + int(len(users) * signal(epsilon) / 4), d))
+            # Trying many side by side saves rounds. Together they use about 2/3 of those left.
+            drawn = analyst.coins.bits((1 + int(len(users) * signal(epsilon) / 3), d))
             candidates = drawn[drawn.any(axis=1)]
             scores = np.zeros(len(candidates), np.int64)
         # Each gets as many users as it is sure to need, even if they all speak against it.
@@ -81,5 +81,7 @@ async def rank_local(analyst: Analyst, *, epsilon: float = 1.0) -> int:
         if (scores >= bar).any():
             return d // 2
         candidates, scores = candidates[scores >= 0], scores[scores >= 0]
+        if heard and int(scores.max(initial=0)) + len(users) * gain < bar:
+            break  # too few are left to carry any candidate over the bar
     require_answers(heard)
     return d

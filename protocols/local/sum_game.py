@@ -77,12 +77,18 @@ def _rows(coins: Coins, users: int, d: int, challenge: Challenge) -> Array:
 
 
 def known_query(
-    coins: Coins, users: int | None = None, *, d: int, epsilon: float, query: int | None = None
+    coins: Coins,
+    users: int | None = None,
+    *,
+    d: int,
+    epsilon: float,
+    query_number: int | None = None,
 ) -> Instance:
     users = sample_size(users, enough=8 / signal(epsilon) ** 2, bytes_each=60)
-    challenge = Challenge(coins.below(2**53) if query is None else query, coins.below(2))
+    query = coins.below(2**53) if query_number is None else query_number
+    challenge = Challenge(query, coins.below(2))
     rows = _rows(coins, users, even_dimension(d), challenge)
-    return Instance(rows, truth=challenge.bit, parameters={"query": challenge.query})
+    return Instance(rows, truth=challenge.bit, parameters={"query_number": query})
 
 
 def withheld_query(coins: Coins, users: int | None = None, *, d: int, epsilon: float) -> Instance:
@@ -93,8 +99,8 @@ def withheld_query(coins: Coins, users: int | None = None, *, d: int, epsilon: f
     return Instance(rows, truth=challenge)
 
 
-def commonest_answer(data: Array, *, d: int, query: int) -> int:
-    return int(dot(data, query_vectors(query, Rows(range(len(data))), d)).mean() > 0.5)
+def commonest_answer(data: Array, *, d: int, query_number: int) -> int:
+    return int(dot(data, query_vectors(query_number, Rows(range(len(data))), d)).mean() > 0.5)
 
 
 def guesses_wrong(result: Release, truth: Challenge | None) -> float:
@@ -105,7 +111,7 @@ def guesses_wrong(result: Release, truth: Challenge | None) -> float:
 
 @protocol(model="noninteractive", domain=vectors, instance=known_query, truth=commonest_answer)
 async def sum_query_first(
-    analyst: Analyst, *, d: int = 8, epsilon: float = 1.0, query: int | None = None
+    analyst: Analyst, *, d: int = 8, epsilon: float = 1.0, query_number: int | None = None
 ) -> int:
     """Tell a sum of 0 from a sum of n, when users hear the query before they speak.
 
@@ -116,13 +122,12 @@ async def sum_query_first(
     Args:
         d: The length of a row, an even number.
         epsilon: Privacy loss for each user. Smaller hides more.
-        query: The number from which every r_i is derived. Sample data draws its own.
+        query_number: The number from which every r_i is derived. Sample data draws its own.
     """
-    if query is None:
-        raise ParameterError("Name the query by a number (--query), or run on sample data.")
-    asked = inner_product(
-        query=whole("query", query, least=0, most=2**63), d=d, row=each(analyst.users)
-    )
+    if query_number is None:
+        raise ParameterError("Name the query with --query-number, or run on sample data.")
+    query = whole("query_number", query_number, least=0, most=2**63)
+    asked = inner_product(query=query, d=d, row=each(analyst.users))
     answers = await analyst.ask(analyst.users, asked, RandomizedResponse(epsilon))
     require_answers(len(answers))
     return majority(answers.reports, analyst.coins)
