@@ -1,20 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test bench
+.PHONY: demo test bench chromium
 
 demo: .venv/.product
 	@$(BIN)/deniable demo
 
-test: .venv/.dev
+test: .venv/.dev chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 bench: .venv/.dev
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# The viewer's tests drive the system's browser.
+chromium:
+	@if [ -n "$$CHROMIUM" ] || command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+		|| command -v google-chrome >/dev/null; then :; \
+	elif command -v apt-get >/dev/null && [ "$$(id -u)" = 0 ]; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-liberation; \
+	elif command -v apt-get >/dev/null && command -v sudo >/dev/null; then \
+		echo "Installing Chromium for the viewer's tests."; \
+		sudo apt-get update -qq && sudo apt-get install -y --no-install-recommends chromium fonts-liberation; \
+	else \
+		echo "The viewer's browser tests need Chromium: put it on PATH, or set CHROMIUM to its path." >&2; \
+	fi
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
         instruments: trio instruments that watch the run's tasks.
         public_seed: For audits: fixes the public coins, while `seed` varies the private ones.
         intercept: For audits: sees every true answer, and decides what is released.
+        transparent: For audits: the transcript spells out private messages too.
     """
 
     counts: Any
@@ -59,6 +60,7 @@ class Options(TypedDict, total=False):
     views: Wanted | None
     instruments: Sequence[trio.abc.Instrument]
     public_seed: int | None
+    transparent: bool
     intercept: Intercept | None
 
 

@@ -50,10 +50,13 @@ class Settings:
     instruments: Sequence[trio.abc.Instrument] = ()
     public_seed: int | None = None
     intercept: Intercept | None = None
+    transparent: bool = False
 
     def __attrs_post_init__(self) -> None:
         if self.seed is None and (self.intercept or self.public_seed is not None):
             raise ParameterError("intercept and public_seed are for audits, and need a seed too.")
+        if self.transparent and (self.seed is None or self.out is not None):
+            raise ParameterError("transparent is for audits: it needs a seed, and writes no file.")
 
 
 class Launch:
@@ -79,6 +82,7 @@ class Launch:
         self._parts = parts_of(plan, values, header, settings.scripts or {})
         self._runtime = Runtime(header, plan.scripts)
         self._witness = Witness(settings.views, header, settings.out) if settings.views else None
+        self._runtime.is_transparent = settings.transparent
         self._runtime.hear = self._witness.hear if self._witness else None
 
     def _header(self, domain: Domains, key: bytes) -> Header:

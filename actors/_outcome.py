@@ -65,6 +65,11 @@ class Run(Generic[R]):
         """The answer without privacy, and the result's error. Neither is safe to publish."""
         return self._compare(self.result)
 
+    def _repr_html_(self) -> str:
+        from ..transcripts.viewer import View, fragment
+
+        return fragment(View(self.transcript, result=self.result))
+
     def __repr__(self) -> str:
         spent = "no ε claimed" if self.epsilon is None else f"ε = {self.epsilon:.6g}"
         spent += f", δ = {self.delta:.3g}" if self.delta else ""

@@ -16,6 +16,7 @@ Hook = Callable[..., Any]
 _SUPPLIED = {
     "instance": {"users", "coins"},
     "truth": {"data", "counts"},
+    "leaks": {"data"},
     "error": {"result", "truth", "data", "counts"},
 }
 """What the runtime gives these hooks. They run outside the protocol, and are not recorded."""

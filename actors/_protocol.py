@@ -64,6 +64,7 @@ def protocol(
     instance: Hook | None = None,
     truth: Hook | None = None,
     error: Hook | None = None,
+    leaks: Hook | None = None,
 ) -> Callable[[Callable[..., Awaitable[T]]], Protocol[T]]:
     """Mark the leading script, whose return value is the result and ends the run.
 
@@ -84,6 +85,8 @@ def protocol(
         instance: Makes sample data, or an `Instance`. It may name `users` and `coins`.
         truth: The answer without privacy. It may name `data` and `counts`.
         error: Scores a result, 0 being perfect. It may name `result`, `truth`, `data` and `counts`.
+        leaks: What a party may learn of the `data` besides the result. The view test compares only
+            inputs that agree on it. A protocol that claims no privacy returns `data` itself.
     """
     if model not in MODELS:
         raise ParameterError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
@@ -102,7 +105,7 @@ def protocol(
         for name, each in scripts.items():
             _check_script(name, each)
         hooks = {"neighbours": neighbours, "domain": domain, "budget": budget, "notes": notes}
-        hooks |= {"instance": instance, "truth": truth, "error": error}
+        hooks |= {"instance": instance, "truth": truth, "error": error, "leaks": leaks}
         return Protocol(Plan(script.__name__.replace("_", "-"), model, guarded, scripts, hooks))
 
     return decorate

@@ -37,7 +37,7 @@ class Runtime:
         self.hear: Callable[[Message, Packed], None] | None = None  # for private views
         self.failures: list[tuple[int, BaseException]] = []
         self.unheard: Address | None = None
-        self.is_over = self.is_interrupted = False
+        self.is_over = self.is_interrupted = self.is_transparent = False
         self._opened: set[Address] = set()
         self._last_arrival: dict[tuple[Address, Address], float] = {}
 
@@ -122,7 +122,7 @@ class Runtime:
             private = private or (isinstance(who, str) and self.is_functionality(who))
             size = private_size(payload) if private else public_size(payload)
             arrival = None if is_lost else pack(self._arrivals(seat, who))
-            said = None if private else payload
+            said = None if private and not self.is_transparent else payload
             deed = Message(*self.stamp(seat, round), audience, arrival, private, size, said)
             if self.hear:
                 self.hear(deed, payload)

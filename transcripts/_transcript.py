@@ -60,6 +60,11 @@ class Transcript:
 
         return export(self, path)
 
+    def _repr_html_(self) -> str | None:
+        from .viewer import fragment
+
+        return None if self._header is None else fragment(self)
+
     def __repr__(self) -> str:
         name = self._header.protocol if self._header else "nothing"
         return f"<{'cut ' if self.cut else ''}transcript of {name}, {self.digest[:12]}>"

@@ -1,0 +1,93 @@
+"""Work out what each person lost in a run, from its transcript alone.
+
+The status is 1 if the transcript refutes its claim.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...audits import Audit, Person, audit
+from ...mechanisms import Budget, ParameterError
+from ...transcripts import Transcript, plain
+from ..catalogue import protocol_of
+from ..parameters import integer, real
+from ._output import say, say_json, tabulated, warn, wrapped
+from ._parser import Parser, checked
+from ._progress import progress
+from ._protocol_options import scripts_print_aside
+
+_SHOWN_VALUES = 4
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("audit", "FILE.dnt [options]", __doc__)
+    add = parser.add_argument
+    add("file", metavar="FILE.dnt")
+    add("--script", metavar="PROTOCOL", help="file.py:name, for its questions, if not built in.")
+    add("--user", metavar="N", type=checked(integer), help="Follow beliefs about one person.")
+    add("--epsilon", metavar="ε", type=checked(real), help="Judge it by this, not by its budget.")
+    add("--delta", metavar="δ", type=checked(real), default=0.0, help="With --epsilon.")
+    parser.flag("--json", "Print one JSON object.")
+    options = parser.read(arguments)
+    if options.delta and options.epsilon is None:
+        parser.error("--delta needs --epsilon")
+    claim = None if options.epsilon is None else Budget(options.epsilon, options.delta)
+    with scripts_print_aside(), progress("Auditing"):
+        transcript = Transcript.open(options.file)
+        has_code = options.script or transcript.header.built_in
+        found = audit(
+            transcript, protocol_of(transcript, options.script) if has_code else None, claim=claim
+        )
+        if options.user is not None and found.losses is None:
+            raise ParameterError("--user needs a guarded run in which users answer for themselves.")
+        person = None if options.user is None else found.person(options.user)
+    if options.json:
+        warn(*found.qualifications)
+        say_json(_as_json(found, person))
+    else:
+        lines = [part for line in str(found).split("\n") for part in wrapped(line, "  ")]
+        say(*lines, *(_worst(found) if person is None else _story(person)))
+    return int(found.verdict == "violation")
+
+
+def _worst(found: Audit) -> list[str]:
+    losses, rows = found.losses, found.worst_users
+    if losses is None or not rows:
+        return []
+    names = ["compositional"] if found.joint is None else ["realised", "joint", "compositional"]
+    table = {"user": rows} | {name: getattr(losses, name)[rows].tolist() for name in names}
+    return ["", "Those who lost most (--user N follows one):", *tabulated(table)]
+
+
+def _story(person: Person) -> list[str]:
+    steps = person.steps
+    figures = {
+        "realised": person.realised,
+        "joint": person.joint,
+        "compositional": person.compositional,
+    }
+    known = ", ".join(f"{name} {value:.6g}" for name, value in figures.items() if value is not None)
+    table: dict[str, list[Any]] = {
+        "round": [None, *(step.round for step in steps)],
+        "question": ["(before)", *(step.question for step in steps)],
+        "answer": [None, *(step.answer for step in steps)],
+        "ε spent": [0.0, *(step.spent for step in steps)],
+    }
+    if person.values is None or person.prior is None:
+        return ["", f"User {person.row}: {known}.", *tabulated(table), "No beliefs can be shown."]
+    beliefs = np.array([person.prior, *(step.belief for step in steps)])
+    for column in sorted(np.argsort(-beliefs[-1], kind="stable")[:_SHOWN_VALUES].tolist()):
+        table[f"P({person.values[column]})"] = beliefs[:, column].tolist()
+    which = "the likeliest values" if len(person.values) > _SHOWN_VALUES else "their datum"
+    heading = f"An observer's belief about {which}, from a uniform prior:"
+    return ["", f"User {person.row}: {known}.", heading, *tabulated(table)]
+
+
+def _as_json(found: Audit, person: Person | None) -> dict[str, Any]:
+    names = "realised joint compositional verdict witness model worst_users qualifications limits"
+    report = {name: plain(getattr(found, name)) for name in names.split()}
+    epsilon, delta = found.bound or (None, None)
+    report |= {"exact": found.is_exact, "certified": found.is_certified}
+    report |= {"epsilon": plain(epsilon), "delta": delta}
+    return report if person is None else report | {"user": plain(person)}

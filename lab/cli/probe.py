@@ -1,0 +1,170 @@
+"""Try to refute a privacy claim by running code on neighbouring inputs.
+
+TARGET is a protocol, or file.py:name for a mechanism or a function: f(x), which gives one output,
+or f(x, n, rng), which gives n. The status is 1 if a violation is found. Finding nothing is no
+proof of privacy.
+"""
+
+import json
+import shlex
+from argparse import Namespace
+from typing import Any
+
+from ...actors import Bound, Protocol
+from ...audits import ProbeOptions, probe
+from ...mechanisms import ParameterError
+from ...transcripts import plain
+from ..catalogue import did_you_mean, find, load
+from ..parameters import guess, integer, real, split
+from ._output import say, say_json, wrapped
+from ._parser import Parser, UsageError, checked
+from ._progress import progress
+from ._protocol_options import (
+    add_data_options,
+    add_parameters,
+    assignment,
+    check_data_options,
+    column_names,
+    leading_names,
+    missing_value,
+    parse_parameters,
+    scripts_print_aside,
+    typed_parameters,
+)
+
+
+def main(arguments: list[str]) -> int:
+    names = leading_names(arguments)[:1]
+    if not names:
+        parser = _parser(None)
+        parser.parse_known_args(arguments)
+        parser.error("Name the target first: deniable probe TARGET [options]")
+    with scripts_print_aside():
+        target = _target(names[0])
+    options = _parser(target if target.__class__ is Protocol else None).read(arguments[1:])
+    check_data_options(options)
+    settings: ProbeOptions = {
+        name: value  # pyright: ignore[reportAssignmentType]
+        for name in ("inputs", "observers", "runs", "seconds", "alpha", "seed", "workers")
+        if (value := getattr(options, name)) is not None
+    }
+    with scripts_print_aside(), progress("Probing") as report:
+        settings["progress"] = lambda _, done, total: report(done, total)
+        found = probe(_prepared(target, options, settings), **settings)
+    seeded = [] if options.seed is not None else ["--seed", str(found.seed)]
+    command = shlex.join(["deniable", "probe", *arguments, *seeded])
+    if options.json:
+        summary = {"verdict": found.verdict, "epsilon_lower": found.epsilon_lower}
+        summary |= {"witness": found.witness, "command": command, "findings": found.findings}
+        say_json(plain(summary))
+    else:
+        say(*(part for line in str(found).split("\n") for part in wrapped(line, "  ")))
+        if found.witness:
+            say(f"To reproduce it: {command}")
+    return int(found.verdict == "violation")
+
+
+def _target(name: str) -> Any:
+    path, _, attribute = name.rpartition(":")
+    if not (path.endswith(".py") and attribute):
+        return find(name)
+    held = vars(load(path))
+    if attribute.replace("-", "_") not in held:
+        own = [key for key, value in held.items() if callable(value) and not key.startswith("_")]
+        raise ParameterError(
+            f"{path} has nothing called {attribute!r}. {did_you_mean(attribute, own)}"
+        )
+    return held[attribute.replace("-", "_")]
+
+
+def _parser(protocol: Protocol[Any] | None) -> Parser:
+    parser = Parser("probe", "TARGET [options]", __doc__)
+    add, count, number = parser.add_argument, checked(integer), checked(real)
+    own = protocol.plan.parameters if protocol else {}
+    for name, letter in (("epsilon", "ε"), ("delta", "δ")):
+        if name not in own:
+            add(f"--{name}", metavar=letter, type=number, help=f"The {letter} that is claimed.")
+    add("--claim", metavar="ε", type=number, help="Test this ε, and not the target's own.")
+    add(
+        "--inputs",
+        metavar="JSON",
+        type=checked(_inputs),
+        help="A list of inputs, any two of them neighbours; for a protocol, of one person's values.",
+    )
+    add("--observers", metavar="A,B", type=checked(_actors), help="Test this coalition's view.")
+    add("--runs", metavar="N", type=count, help="Runs for each input. By default it stops early.")
+    add("--seconds", metavar="S", type=number, help="Without --runs, each attack's time. [20]")
+    add("--alpha", metavar="P", type=number, help="The most that it accuses falsely. [0.05]")
+    add("--seed", metavar="N", type=count, help="Repeat a probe.")
+    add("--workers", metavar="N", type=count, help="Cores to use. By default, all.")
+    parser.flag("--json", "Print one JSON object.")
+    add_data_options(
+        parser,
+        data_help="Rows for a protocol to run on. The findings may quote them.",
+        users_help="Without --data, how many users to make up. By default, few.",
+    )
+    add_parameters(parser, [protocol] if protocol else [])
+    return parser
+
+
+def _inputs(text: str) -> list[Any]:
+    try:
+        inputs: Any = json.loads(text)
+    except (ValueError, RecursionError):
+        inputs = None
+    if inputs.__class__ is not list or len(inputs) < 2:
+        raise ValueError(
+            f"must be a JSON list of two or more inputs, such as '[0, 1]', not {text!r}"
+        )
+    return inputs
+
+
+def _actors(text: str) -> list[Any]:
+    return [guess(name) for name in split(text)]
+
+
+def _prepared(target: Any, options: Namespace, settings: ProbeOptions) -> Any:
+    """The target with its parameters. The claim and the data go into `settings`."""
+    epsilon, delta = getattr(options, "epsilon", None), getattr(options, "delta", None)
+    settings["epsilon"], settings["delta"] = (
+        epsilon if options.claim is None else options.claim,
+        delta,
+    )
+    if target.__class__ is Protocol:
+        bound = target(**parse_parameters(target, typed_parameters(options)))
+        _add_data(bound, options, settings)
+        return bound
+    if options.data or options.users or options.observers:
+        raise UsageError("--data, --users and --observers are for protocols. Use --inputs.")
+    given = {
+        name: guess(text) for name, text in (assignment("--set", text) for text in options.set)
+    }
+    if not getattr(target, "makes_mechanism", False):
+        if given:
+            raise UsageError("--set is for protocols and mechanisms. A function takes one input.")
+        return target
+    claimed = {"epsilon": epsilon, "delta": delta}
+    return (
+        target(**{k: v for k, v in claimed.items() if v is not None} | given) if given else target
+    )
+
+
+def _add_data(bound: Bound[Any], options: Namespace, settings: ProbeOptions) -> None:
+    if options.data is None:
+        if options.users is not None:
+            settings["data"] = bound.instance(options.users, seed=options.seed or 0)
+        return
+    from ..inputs import read_input
+
+    from_data: bool = options.categories_from_data
+    columns = column_names(options)
+    given = read_input(
+        bound, options.data, columns, counts=options.counts, categories_from_data=from_data
+    )
+    missing = missing_value(options.missing, has_domain=from_data or bound.domain is not None)
+    settings["data"] = given.data
+    settings["run_options"] = {
+        "counts": given.sheet.counts,
+        "missing": missing,
+        "categories_from_data": from_data,
+    }
