@@ -1,9 +1,11 @@
 """Pointer chasing: a two-party protocol compiled for users, and what one round fewer costs."""
 
+from array import array
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
+import numpy as np
 
 from ...actors import Analyst, Instance, protocol
 from ...mechanisms import AnswerError, Array, Categories, Coins, Domain, ParameterError, whole
@@ -84,20 +86,25 @@ def follow(alice: Table, bob: Table, steps: int) -> int:
 
 
 def random_tables(coins: Coins, size: int) -> tuple[Table, Table]:
-    alice, bob = coins.below(size, (2, size)).tolist()
-    return tuple(alice), tuple(bob)
+    alice, bob = (array("q", coins.below(size, size).tobytes()) for _ in range(2))
+    return alice, bob
 
 
 @attrs.frozen
 class Pointers(Domain):
-    """A table of `size` pointers: a tuple, or text with spaces between them."""
+    """A table of `size` pointers: a sequence, or text with spaces between them."""
 
     size: int
 
     def parse(self, value: Any) -> Any:
-        if not isinstance(value, str):  # the runtime hands over a tuple cell by cell
-            return Categories(range(self.size)).parse(value)
-        table = tuple(map(Categories(range(self.size)).parse, value.split()))
+        pointers = Categories(range(self.size))
+        if isinstance(value, str):
+            table: Table = tuple(map(pointers.parse, value.split()))
+        elif isinstance(value, array):
+            table = cast(Table, value)
+            pointers.encode(np.asarray(table))
+        else:  # the runtime hands over a tuple or a list cell by cell
+            return pointers.parse(value)
         if len(table) != self.size:
             raise AnswerError(f"the table has {len(table):,} pointers, but size is {self.size:,}")
         return table

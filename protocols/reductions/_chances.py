@@ -1,6 +1,6 @@
 """Randomizers as tables of probabilities, and back."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import attrs
@@ -24,7 +24,7 @@ _TICKS = 2**62
 _MOST_CATEGORIES = 1024
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Chances:
     """`table[i, j]` is the chance that the answer with code i gives the report with code j.
 
@@ -36,6 +36,10 @@ class Chances:
     inputs: Categories
     table: Array
     reports: Array
+
+    @cached_property
+    def odds(self) -> float:
+        return widest_odds(self.table)
 
     @property
     def may_abstain(self) -> bool:

@@ -16,6 +16,7 @@ from ._bits import SIDES, Bit, Side
 from ._fresh import FreshUsers, arrived
 
 WIRE = "wire"
+_ASK_USERS = 2**16
 
 
 class Send(NamedTuple):
@@ -83,6 +84,7 @@ class UserChannel(Channel):
         return self._fresh.taken
 
     async def carry(self, sends: Sequence[Send]) -> list[int]:
+        sends = [piece for send in sends for piece in _pieces(send)]
         groups = [self._fresh.take(send.times * send.length) for send in sends]
         asks = [(g, _question(s), self._response) for g, s in zip(groups, sends, strict=True)]
         leads: list[int] = []
@@ -96,6 +98,15 @@ class UserChannel(Channel):
             votes[arrived(group, answers)] = 2 * answers.values.view(np.int8) - 1
             leads += votes.reshape(send.length, -1).sum(axis=1).tolist()
         return leads
+
+
+def _pieces(send: Send) -> list[Send]:
+    """The same bits in asks small enough that the runtime's working arrays stay in the cache."""
+    step = max(1, _ASK_USERS // send.times)
+    if send.length <= step:
+        return [send]
+    starts = range(0, send.length, step)
+    return [send._replace(length=min(step, send.length - at), skip=send.skip + at) for at in starts]
 
 
 def _question(send: Send) -> Question[...]:

@@ -17,7 +17,17 @@ from deniable.actors import (
     question,
     replay,
 )
-from deniable.mechanisms import AnswerError, Coins, NoisyCount, ParameterError, RandomizedResponse
+from deniable.mechanisms import (
+    AnswerError,
+    Coins,
+    HadamardResponse,
+    LocalHashing,
+    NoisyCount,
+    ParameterError,
+    RandomizedResponse,
+    SubsetSelection,
+    UnaryEncoding,
+)
 from deniable.protocols.local.hidden_layers import hidden_layers
 from deniable.protocols.local.one_bit_frequency import one_bit_frequency
 from deniable.protocols.local.pointer_chasing import (
@@ -257,6 +267,35 @@ def test_retries_give_every_virtual_user_a_report_of_the_right_law_under_dropout
     law = np.array([1, 1, math.e, 1]) / (3 + math.e)
     assert chisquare(np.bincount(done.result.values), 3000 * law).pvalue > 1e-4
     assert asked(done) == pytest.approx(3000 * (1 + math.e) / 0.8, rel=0.07)  # 4.3 sd
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        *(
+            kind(1.0, range(6))
+            for kind in (UnaryEncoding, LocalHashing, HadamardResponse, SubsetSelection)
+        ),
+        RandomizedResponse(2.0, range(200)),
+    ],
+    ids=repr,
+)
+def test_one_bit_keeps_the_rates_at_which_an_oracle_supports_each_category(oracle):
+    @protocol(model="noninteractive")
+    async def script(analyst):
+        return await one_bit(analyst).ask(analyst.users, datum, oracle)
+
+    done = script().run([3] * 12_000, seed=1, budget=oracle.epsilon)
+    assert done.epsilon == pytest.approx(oracle.epsilon, rel=1e-12)
+    assert oracle.loss == pytest.approx(oracle.epsilon, rel=1e-12)
+    assert replay(done.transcript, script).matches
+    # False alarms: 1 in 2,000 over all counts. The reference's own reports fail at 0 and at 3.
+    (other, gap), accepted = oracle.rates, len(done.result)
+    rates = other + gap * (np.arange(len(oracle.options)) == 3)
+    counts = oracle.count(done.result.reports)
+    assert (binom.ppf(1e-6, accepted, rates) <= counts).all()
+    assert (counts <= binom.isf(1e-6, accepted, rates)).all()
+    assert abs(accepted - 12_000 / (1 + math.exp(oracle.epsilon))) < 220  # 4.5 sd
 
 
 def test_one_bit_wraps_a_built_in_protocol():
