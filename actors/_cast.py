@@ -80,10 +80,11 @@ class Cast:
         seen = self._groups.get(id(numbers))
         if seen is not None and seen[0]() is numbers:
             return seen[1]
-        ordered = numbers if (numbers[1:] > numbers[:-1]).all() else np.sort(numbers)
-        self._check(int(ordered[0]))
-        self._check(int(ordered[-1]))
-        for row in ordered[1:][ordered[1:] == ordered[:-1]][:1].tolist():
+        ordered = np.sort(numbers)
+        self._check(ordered.item(0))
+        self._check(ordered.item(-1))
+        if np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
+            row = ordered.item(repeats.argmax())
             raise ScriptError(f"A group holds user {row} twice. To ask twice, use ask_all.")
         group = group_of(who)
         if group.key not in self._defined:

@@ -14,6 +14,8 @@ from ._devices import Devices
 from ._mailbox import Mailbox, Parcel
 from ._world import DeviceError, Disclosure
 
+_VECTORIZED = 10  # a call into numpy for one row costs as much as so many plain answers
+
 
 class _Tray:
     """One question, and the answers so far by row. An exception counts as an answer."""
@@ -52,7 +54,9 @@ async def _holder(
 
 
 class DeviceTasks:
-    def __init__(self, devices: Devices, scripted: Container[int | str]) -> None:
+    def __init__(self, devices: Devices, scripted: Container[int | str], patience: float) -> None:
+        self.patience = patience
+        """How many more answers the tasks give before the batch engine takes over."""
         self._devices, self._scripted = devices, scripted
         self._users: list[Mailbox[_Tray | None] | None] = []
         self._holders: dict[str, Mailbox[Disclosure | None]] = {}
@@ -83,6 +87,7 @@ class DeviceTasks:
             return
         answerer, mailboxes = self._devices.answerers[None], self._users
         rows = disclosure.rows
+        self.patience -= len(rows) * (_VECTORIZED if disclosure.question.form.vectorized else 1)
         tray = _Tray(answerer.one_by_one(rows, disclosure.question), len(rows))
         question: Parcel[_Tray | None] = Parcel(tray)
         for row in rows:

@@ -1,6 +1,7 @@
 """From parameters and data to a finished run. All input is checked before anything is written."""
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -31,6 +32,7 @@ from ._world import Intercept
 Engine = Literal["auto", "tasks", "batch"]
 Holdings = dict[str | None, Holding]
 MOST_TASKS_BY_DEFAULT = 10_000
+_ANSWERS_BY_TASKS = 500_000  # then `auto` hands a long run over, which changes nothing that is said
 MAX_TASKS = 5_000_000
 
 
@@ -63,7 +65,7 @@ class Launch:
     def __init__(self, plan: Plan, given: Mapping[str, Any], data: Any, settings: Settings) -> None:
         self._plan, self._settings, self._truth = plan, settings, UNKNOWN
         if isinstance(data, Instance):
-            given = {**data.parameters, **{k: v for k, v in given.items() if v is not None}}
+            given = {**given, **{k: v for k, v in data.parameters.items() if given.get(k) is None}}
             if settings.counts is None:
                 self._settings = settings = attrs.evolve(settings, counts=data.counts)
             data, self._truth = data.data, data.truth
@@ -132,7 +134,8 @@ class Launch:
     def run(self) -> Run[Any]:
         runtime, header = self._runtime, self._runtime.header
         devices = Devices(self._holdings, self._private)
-        tasks = DeviceTasks(devices, runtime.cast) if self._engine == "tasks" else None
+        patience = _ANSWERS_BY_TASKS if self._settings.engine == "auto" else math.inf
+        tasks = DeviceTasks(devices, runtime.cast, patience) if self._engine == "tasks" else None
         performance = Performance(runtime, Asking(runtime), devices, self._parts)
         writer = Writer(header, self._settings.out)
         runtime.world = Live(devices, tasks, writer, runtime.is_solo, self._settings.intercept)
@@ -150,7 +153,8 @@ class Launch:
         skipped = sum(held.skipped for held in self._holdings.values())
         compare = partial(_compare, self._plan, self._values, self._holdings, self._truth)
         views = self._witness.views(transcript, devices) if self._witness else {}
-        return Run(result, transcript, self._engine, skipped, compare, views)
+        engine = "tasks" if runtime.world.has_device_tasks else "batch"
+        return Run(result, transcript, engine, skipped, compare, views)
 
 
 def parts_of(

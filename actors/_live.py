@@ -46,6 +46,7 @@ class Live(World):
     async def consult_tasks(self, disclosure: Disclosure) -> None:
         assert self._tasks
         await self._tasks.consult(disclosure)
+        self.has_device_tasks = self._tasks.patience > 0
 
     def randomize(self, disclosure: Disclosure, author: Address, number: int) -> Any:
         if self._intercept is None:

@@ -69,7 +69,8 @@ class _Tally:
         else:
             array, where = self._spelled_out(), rows.numbers[0] if count == 1 else rows.selector
             if undo is not None:
-                undo.append(partial(array.__setitem__, where, array[where].copy()))
+                was = array[where]
+                undo.append(partial(array.__setitem__, where, was.copy() if was.any() else 0.0))
             array[where] += amount
 
 

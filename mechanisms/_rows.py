@@ -21,6 +21,8 @@ class Rows(Sequence[int]):
             self.numbers = numbers
         elif isinstance(numbers, Rows):
             self.numbers = numbers.numbers
+        elif _is_frozen(numbers):
+            self.numbers = cast(Array, numbers)
         else:
             array: Array = np.array(numbers if isinstance(numbers, Sized) else list(numbers))
             if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
@@ -53,7 +55,10 @@ class Rows(Sequence[int]):
     def __getitem__(self, index: int | slice | Sequence[int] | Array) -> int | Self:
         if isinstance(index, int | np.integer):
             return int(self.numbers[index])
-        return self._like(select(self.numbers, index))
+        numbers = select(self.numbers, index)
+        if not isinstance(numbers, range):
+            numbers.setflags(write=False)  # it is new, or a view of ours: no need for a copy
+        return self._like(numbers)
 
     def __contains__(self, row: object) -> bool:
         return row in self.numbers
@@ -74,6 +79,14 @@ class Rows(Sequence[int]):
         return f"{type(self).__name__}({shown})"
 
 
+def _is_frozen(numbers: Any) -> bool:
+    """True for row numbers that nobody can change, not even through the array that they view."""
+    if numbers.__class__ is not np.ndarray or numbers.dtype != np.int64 or numbers.ndim != 1:
+        return False
+    owner = numbers if numbers.base is None else numbers.base
+    return owner.__class__ is np.ndarray and not owner.flags.writeable
+
+
 def as_array(numbers: Numbers) -> Array:
     if isinstance(numbers, range):
         return np.arange(numbers.start, numbers.stop, numbers.step, dtype=np.int64)
@@ -91,4 +104,7 @@ def select(numbers: Numbers, index: slice | Sequence[int] | Array) -> Numbers:
         raise IndexError(f"An index is out of range for a group of {len(numbers):,}.")
     if positions.size and positions.min() < 0:
         positions = positions % len(numbers)
-    return positions.astype(np.int64, casting="same_kind") * numbers.step + numbers.start
+    rows = positions.astype(np.int64, casting="same_kind")
+    rows *= numbers.step
+    rows += numbers.start
+    return rows

@@ -173,13 +173,13 @@ class AtMost(_Wrapper[E]):
         return np.hstack([each, uniform])[:, codes]
 
     def sampler(self, size: int, coins: Coins) -> Sampler:
-        used, idle = np.zeros(size, np.int64), self.idle_code
+        used, idle = np.zeros(size, np.min_scalar_type(self.limit)), self.idle_code
 
         def release(codes: Array, rows: Rows, coins: RowCoins) -> Array:
             speaks = codes != idle
             if speaks.any():
                 so_far = used[rows.selector, None] + speaks.reshape(len(codes), -1).cumsum(axis=1)
-                used[rows.selector] = so_far[:, -1]
+                used[rows.selector] = np.minimum(so_far[:, -1], self.limit)
                 codes = np.where(so_far.reshape(codes.shape) > self.limit, idle, codes)
             return self.draw(codes, coins)
 

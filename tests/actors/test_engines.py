@@ -63,6 +63,18 @@ def test_each_user_is_a_task_that_gets_each_question_and_answers_it():
     assert sorted(answered) == [("analyst", value, n) for value in (7, 8, 9) for n in range(3)]
 
 
+def test_auto_hands_a_long_run_over_to_batch_without_a_trace(monkeypatch):
+    async def lead(analyst):
+        for _ in range(4):
+            await analyst.ask(analyst.users, datum, RR)
+
+    literal = run(lead, [True] * 10, seed=1)
+    monkeypatch.setattr("deniable.actors._launch._ANSWERS_BY_TASKS", 15)
+    handed_over = run(lead, [True] * 10, seed=1)
+    assert (literal.engine, handed_over.engine) == ("tasks", "batch")
+    assert literal.transcript.digest == handed_over.transcript.digest
+
+
 @question(vectorized=True)
 def multiples(values, *, of):
     return values[:, None] % np.array(of) == 0
