@@ -218,6 +218,10 @@ def _read(
         limits.append(
             f"Realised and joint loss compare {len(universe):,} values spread over the bounds."
         )
+    if any(turn.has_own_memory and is_readable(turn) for turn in turns):
+        limits.append(
+            "Joint loss counts a memo once, as if published. It serves one value for good."
+        )
     if any(turn.is_hidden for turn in turns):
         limits.append(
             "Answers that went to a functionality count as if they had been seen, at their worst."
@@ -242,8 +246,8 @@ def _table_sum(turns: list[Turn]) -> float:
     for turn in turns:
         assert isinstance(turn.who, str)
         if not (turn.has_own_memory and (turn.who, turn.instance) in counted):
-            answers = 1 if turn.has_own_memory else turn.answers
-            sums[turn.who] = sums.get(turn.who, 0.0) + turn.each_epsilon * answers
+            price = turn.cost.epsilon if turn.has_own_memory else turn.each_epsilon * turn.answers
+            sums[turn.who] = sums.get(turn.who, 0.0) + price
         counted.add((turn.who, turn.instance))
     return max(sums.values(), default=0.0)
 

@@ -4,13 +4,14 @@ The analyst's choices and the others' answers contribute the same factor for eve
 l(x) - l(x') is the log-likelihood ratio of the whole transcript.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...mechanisms import Array, AtMost, Randomizer, TableRandomizer
-from ._turns import Turn
+from ...mechanisms import Array, AtMost, Memoised, Randomizer, TableRandomizer
+from ._turns import Said, Turn
 from ._universe import Universe, has_own_parameters
 
 _UNKNOWN = vars(Randomizer)["log_likelihood"]
@@ -31,7 +32,7 @@ class Entry(NamedTuple):
 def is_readable(turn: Turn) -> bool:
     """True if the likelihood of this turn's reports is known, answer by answer."""
     if turn.question is None or turn.has_own_memory:
-        return False
+        return turn.question is not None and turn.mechanism.__class__ is Memoised
     return getattr(turn.inner.__class__, "log_likelihood", _UNKNOWN) is not _UNKNOWN
 
 
@@ -40,7 +41,29 @@ class Reader:
 
     def __init__(self, universe: Universe, people: Array) -> None:
         self._universe, self.people = universe, people
-        self._used: dict[object, Array] = {}
+        self._memories: dict[tuple[object, str], Array] = {}
+
+    def _memory(self, turn: Turn, what: str, start: int = 0) -> Array:
+        """An integer for each person and value, kept for one stateful instance."""
+        if (turn.instance, what) not in self._memories:
+            shape = len(self.people), len(self._universe)
+            self._memories[turn.instance, what] = np.full(shape, start, np.int32)
+        return self._memories[turn.instance, what]
+
+    def evidence(self, turn: Turn, positions: Array, places: Array, said: Said | None) -> Array:
+        """What this turn adds to l(x): a row for each value x, and a column for each person."""
+        total: Array | None = None
+        for entry in self.entries(turn, positions, places):
+            if said is None:
+                continue
+            heard = None if said[0] is None else said[0][places]
+            reports = said[1][places] if entry.entry is None else said[1][places, entry.entry]
+            if turn.has_own_memory:
+                gain = self._copied(turn, positions, heard, reports)
+            else:
+                gain = _likelihoods(turn, entry, heard, reports)
+            total = gain if total is None else total + gain
+        return np.zeros((len(self._universe), len(positions))) if total is None else total
 
     def entries(self, turn: Turn, positions: Array, places: Array) -> Iterator[Entry]:
         """The true answers that each value would have given. Call it once for each turn."""
@@ -54,23 +77,44 @@ class Reader:
             answers = codes if entry is None else codes[:, :, entry]
             if isinstance(mechanism, AtMost):
                 answers = self._limited(turn, answers, positions)
+            elif turn.has_own_memory:
+                answers = self._memoised(turn, answers, positions)
             flat = answers.reshape(-1, *answers.shape[2:])
             options, which = np.unique(flat, return_inverse=True, axis=0 if flat.ndim > 1 else None)
             yield Entry(options, which.reshape(answers.shape[:2]), entry)
 
     def _limited(self, turn: Turn, answers: Array, positions: Array) -> Array:
         latch: AtMost[Any] = turn.mechanism
-        if turn.instance not in self._used:
-            self._used[turn.instance] = np.zeros((len(self.people), len(self._universe)), np.int32)
-        used = self._used[turn.instance]
+        used = self._memory(turn, "used")
         used[positions] += answers != latch.idle_code
         limited = np.where(used[positions] > latch.limit, latch.idle_code, answers)
         return limited[:1] if (limited == limited[0]).all() else limited
 
+    def _memoised(self, turn: Turn, answers: Array, positions: Array) -> Array:
+        """The memo counts once, as if it were published; later answers do not matter."""
+        first = self._memory(turn, "first", start=-1)
+        is_new = first[positions, :1] < 0
+        first[positions] = np.where(is_new, answers, first[positions])
+        return np.where(is_new, answers, 0)
 
-def likelihoods(turn: Turn, entry: Entry, heard: Array | None, reports: Array) -> Array:
-    """l(x) of one answer: a row for each value x, and a column for each person."""
-    reports = reports if entry.entry is None else reports[:, entry.entry]
+    def _copied(self, turn: Turn, positions: Array, heard: Array | None, reports: Array) -> Array:
+        """Summed over the memo, l(x) depends only on how far x's bit leads among the copies."""
+        memo: Memoised = turn.mechanism
+        bits = np.take_along_axis(
+            memo.show(reports), self._memory(turn, "first")[positions], axis=1
+        )
+        leads = self._memory(turn, "lead")
+        before = leads[positions]
+        leads[positions] += np.where(bits, 1, -1) * (1 if heard is None else heard[:, None])
+        weight = math.log1p(-memo.flip_probability) - math.log(memo.flip_probability or 1e-300)
+        old, new = (
+            np.logaddexp(weight * lead, 0) - np.logaddexp(weight * lead, memo.epsilon)
+            for lead in (before, leads[positions])
+        )
+        return (new - old).T
+
+
+def _likelihoods(turn: Turn, entry: Entry, heard: Array | None, reports: Array) -> Array:
     by_option: Array = turn.mechanism.log_likelihood(reports, entry.options)
     if heard is not None:
         by_option = np.where(heard[:, None], by_option, 0.0)
@@ -92,4 +136,4 @@ def divergences(turn: Turn, options: Array) -> Array | float:
             logs: Array = turn.mechanism.log_likelihood(reports, options)
             logs = logs[np.isfinite(logs).all(axis=1)]
             return (logs[:, :, None] - logs[:, None, :]).max(axis=0)
-    return turn.each_epsilon
+    return turn.cost.epsilon if turn.has_own_memory else turn.each_epsilon

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from ...mechanisms import Array, AtMost
-from ._evidence import Reader, divergences, is_readable, likelihoods
+from ._evidence import Reader, divergences, is_readable
 from ._turns import Turn
 from ._universe import Universe, Unlistable, has_own_parameters
 
@@ -39,11 +39,12 @@ def losses(turns: Sequence[Turn], users: int, universe: Universe | None) -> Loss
     read = [turn for turn in turns if universe is not None and is_readable(turn)]
     unread = [turn for turn in turns if universe is None or not is_readable(turn)]
     compositional = _added_up(turns, users)
-    unseen, possible = _at_worst(unread, users)
+    unseen, possible = (np.minimum(bound, compositional) for bound in _at_worst(unread, users))
     if not read or universe is None:
         return Losses(unseen, possible, compositional, np.zeros(users), not unread)
     hidden = [turn for turn in read if turn.is_hidden]
     realised, joint = weigh(read, users, universe, _spread), _joint(read, users, universe)
+    joint = np.minimum(joint, compositional)
     if not unread and not hidden:
         return Losses(realised, joint, compositional, realised, True)
     slack = unseen + _added_up(hidden, users)
@@ -219,13 +220,9 @@ def weigh(
         reader = Reader(universe, people[part])
         total = np.zeros((len(universe), len(reader.people)))
         for turn, positions, places in visits:
-            said = reports(turn)
-            for entry in reader.entries(turn, positions, places):
-                if said is not None:
-                    heard = None if said[0] is None else said[0][places]
-                    evidence = likelihoods(turn, entry, heard, said[1][places])
-                    is_all = len(positions) == total.shape[1] and (np.diff(positions) > 0).all()
-                    total[:, slice(None) if is_all else positions] += evidence
+            is_all = len(positions) == total.shape[1] and (np.diff(positions) > 0).all()
+            gain = reader.evidence(turn, positions, places, reports(turn))
+            total[:, slice(None) if is_all else positions] += gain
         realised[part] = figure(total)
     return realised[whose]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...mechanisms import Answers, Array
 from ...transcripts import Each, brief
-from ._evidence import Reader, is_readable, likelihoods
+from ._evidence import Reader, is_readable
 from ._turns import Turn
 from ._universe import Universe
 
@@ -59,12 +59,8 @@ def stories(turns: Sequence[Turn], people: Array, universe: Universe | None) -> 
         if not len(positions):
             continue
         said, inquiry, gained = turn.reports(), turn.inquiry, None
-        if reader and universe and is_readable(turn):
-            gained = np.zeros((len(universe), len(positions)))
-            for entry in reader.entries(turn, positions, places):
-                if said is not None:
-                    heard = None if said[0] is None else said[0][places]
-                    gained += likelihoods(turn, entry, heard, said[1][places])
+        if reader and is_readable(turn):
+            gained = reader.evidence(turn, positions, places, said)
         for at in range(len(positions)):
             position, place = int(positions[at]), int(places[at])
             own = {

@@ -7,10 +7,11 @@ import attrs
 import numpy as np
 
 from ...actors import Bound, Protocol, Question, replay
-from ...mechanisms import Array, AtMost, Cost, Mechanism, Repeated, Rows
+from ...mechanisms import Array, AtMost, Cost, Mechanism, Memoised, Repeated, Rows
 from ...transcripts import Glossary, Inquiry, Packed, Transcript, TranscriptError, records, unpack
 from ...transcripts.records import Address
 
+Said = tuple[Array | None, Array]
 Code = dict[int, tuple[Question[...], Mechanism]]
 
 
@@ -54,7 +55,9 @@ class Turn:
 
     @cached_property
     def each_epsilon(self) -> float:
-        """The ε of one answer alone. A mechanism with a memory of its own has only its total."""
+        """The ε of one answer alone. One with an unknown memory has only its total."""
+        if self.mechanism.__class__ is Memoised:
+            return self.mechanism.report_epsilon
         return self.inner.cost(0.0).epsilon if self._is_wrapped else self.cost.epsilon
 
     @property
@@ -94,7 +97,7 @@ class Turn:
         positions = np.flatnonzero(rows[places] == people)
         return positions, places[positions]
 
-    def reports(self) -> tuple[Array | None, Array] | None:
+    def reports(self) -> Said | None:
         """A mask of those who were heard, or `None` for all, and a report for each one asked."""
         size, arrived = len(self.rows), unpack(self.arrived)
         heard = None if self.values is None else unpack(self.values)

@@ -89,7 +89,7 @@ def _parser(protocol: Protocol[Any] | None) -> Parser:
         "--inputs",
         metavar="JSON",
         type=checked(_inputs),
-        help="A list of inputs, any two of them neighbours; for a protocol, of one person's values.",
+        help="Inputs, any two of them neighbours; for a protocol, values that a person may hold.",
     )
     add("--observers", metavar="A,B", type=checked(_actors), help="Test this coalition's view.")
     add("--runs", metavar="N", type=count, help="Runs for each input. By default it stops early.")

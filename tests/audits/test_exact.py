@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 from deniable.actors import Network, datum, each, protocol, question
 from deniable.audits import audit
-from deniable.mechanisms import AtMost, Budget, NoisyCount, RandomizedResponse, Repeated, randomizer
+from deniable.mechanisms import (
+    AtMost,
+    Budget,
+    Memoised,
+    NoisyCount,
+    RandomizedResponse,
+    Repeated,
+    randomizer,
+)
 from deniable.protocols.local import share
 from deniable.transcripts import Glossary, Transcript, Writer
 from hypothesis import given
@@ -119,6 +127,26 @@ def test_a_lopsided_table_has_less_joint_loss_than_its_epsilons_add_up_to():
 
     found = audit(both_ways().run([0]).transcript, both_ways)
     assert (found.joint, found.compositional) == pytest.approx((math.log(9), math.log(25)))
+
+
+def test_copies_of_a_memo_match_a_sum_over_all_memos():
+    @protocol(model="full", domain=range(3))
+    async def weekly(analyst):
+        memoised = Memoised(2.0, range(3), 1.0)
+        return [(await analyst.ask(analyst.users, datum, memoised)).values for _ in range(4)]
+
+    run, flip = weekly().run([0, 1, 2] * 4, seed=1), 0.196612
+    found = audit(run.transcript, weekly)
+    memos = np.array(list(itertools.product([False, True], repeat=3)))
+    ones = np.where(np.eye(3), 1 / 2, 1 / (1 + math.exp(2)))
+    of_memo = np.where(memos, ones[:, None], 1 - ones[:, None]).prod(axis=2)
+    for row, copies in enumerate(np.swapaxes(run.result, 0, 1)):
+        chances = of_memo @ np.where(memos[:, None] == copies, 1 - flip, flip).prod(axis=(1, 2))
+        assert found.losses.realised[row] == pytest.approx(np.ptp(np.log(chances)), abs=1e-4)
+        assert found.person(row).steps[-1].belief == pytest.approx(
+            chances / chances.sum(), abs=1e-4
+        )
+    assert (found.joint, found.compositional) == (2, 4)
 
 
 def test_without_code_or_domain_there_is_only_the_compositional_figure():

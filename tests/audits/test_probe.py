@@ -27,7 +27,7 @@ QUICK = {"seed": 1, "alpha": 1e-6, "workers": 1}
 
 
 def caught(target, **options):
-    found = probe(target, **QUICK | options)
+    found = probe(target, **QUICK | {"seconds": 300} | options)  # it stops at the violation
     assert found.verdict == "violation", found
     assert found.epsilon_lower > 1
     return found
@@ -114,9 +114,7 @@ def test_four_questions_that_each_spend_the_whole_budget():
     passed(four(parts=4))
 
 
-@pytest.mark.parametrize(
-    ("bar_scale", "scale", "stops"), [(2, 0.01, False), (4, 4 / 3, True)]
-)
+@pytest.mark.parametrize(("bar_scale", "scale", "stops"), [(2, 0.01, False), (4, 4 / 3, True)])
 def test_sparse_vectors_with_too_little_noise(bar_scale, scale, stops):
     @mechanism
     def above(counts, coins, *, epsilon, bar):

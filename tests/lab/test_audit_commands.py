@@ -1,0 +1,102 @@
+import json
+import shlex
+
+import pytest
+from deniable.lab.cli import main
+from scripts import EXAMPLES
+
+MINE = """
+import math, random
+from deniable.actors import datum, protocol
+from deniable.mechanisms import RandomizedResponse, mechanism
+
+def careless(bit):
+    return "yes" if bit and random.random() < 0.9 else "no"
+
+def careful(bit, n, rng):
+    return (rng.random(n) < 1 / (1 + math.e)) ^ bit
+
+@mechanism
+def shy(counts, coins, *, epsilon, bar):
+    yield next(counts) + coins.discrete_laplace(0.3 / epsilon) >= bar
+
+@protocol(model="full", domain=[False, True])
+async def twice(analyst, *, epsilon: float):
+    for _ in range(2):
+        await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
+"""
+
+
+@pytest.fixture
+def deniable(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(MINE)
+
+    def call(line):
+        status = main(shlex.split(line))
+        printed = capsys.readouterr()
+        return status, json.loads(printed.out) if "--json" in line else printed.out + printed.err
+
+    return call
+
+
+def test_audit_gives_three_figures_a_verdict_and_one_persons_beliefs(deniable):
+    deniable("run share --users 50 --epsilon 1.0986122886681098 --out s.dnt")
+    status, found = deniable("audit s.dnt --json --user 7")
+    assert [found[name] for name in ("realised", "joint", "compositional")] == pytest.approx(
+        [1.098612] * 3
+    )
+    assert (status, found["verdict"], found["certified"]) == (0, "nothing found", True)
+    assert sorted(found["user"]["steps"][0]["belief"]) == pytest.approx([1 / 4, 3 / 4])
+    assert "0.7500" in deniable("audit s.dnt --user 7")[1]
+    assert deniable("audit s.dnt --epsilon 1")[0] == 1
+    assert deniable("audit s.dnt --user 50") == (
+        2,
+        "error: A user's row must be a whole number from 0 to 49, not 50.\n",
+    )
+
+
+def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
+    (tmp_path / "d.csv").write_text("age\n" + "20\n" * 9)
+    median = shlex.quote(f"{EXAMPLES / 'median.py'}:median")
+    deniable(f"run {median} --data d.csv --epsilon 2 --out m.dnt")
+    found = deniable("audit m.dnt --json")[1]
+    assert (found["realised"], found["joint"], found["compositional"]) == (None, None, 2)
+    assert deniable(f"audit m.dnt --script {median} --json")[1]["verdict"] == "nothing found"
+    assert deniable("audit m.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
+
+
+@pytest.mark.parametrize(
+    "target", ["careless --inputs '[0, 1]'", "twice", "shy --set bar=5"], ids=lambda t: t.split()[0]
+)
+def test_a_violation_exits_with_1_and_its_command_reproduces_it(deniable, target):
+    status, found = deniable(
+        f"probe mine.py:{target} --epsilon 1 --alpha 1e-6 --seconds 300 --json"
+    )
+    assert (status, found["verdict"]) == (1, "violation")
+    assert found["epsilon_lower"] > 1
+    assert deniable(found["command"].removeprefix("deniable ")) == (status, found)
+
+
+def test_a_sound_function_is_not_called_private(deniable):
+    status, said = deniable(
+        "probe mine.py:careful --epsilon 1 --inputs '[false, true]' --runs 20000 --seed 1"
+    )
+    assert status == 0
+    assert "nothing found. That is no proof of privacy." in said
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("probe mine.py:careful --epsilon 1", "--inputs"),
+        ("probe mine.py:careful --epsilon 1 --inputs 0,1", "JSON list"),
+        ("probe mine.py:carefull", "Did you mean careful"),
+        ("probe mine.py:twice", "--epsilon"),
+        ("audit mine.py", "not a transcript"),
+    ],
+)
+def test_bad_input_names_the_way_out(deniable, line, message):
+    status, said = deniable(line)
+    assert status == 2
+    assert message in said
