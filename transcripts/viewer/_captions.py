@@ -9,6 +9,7 @@ from .._values import Foreign
 from .._wording import brief, printable
 from ..records import Model
 from ._parts import counted
+from ._values import short
 from ._view import View
 
 MODELS: dict[Model, tuple[str, str]] = {
@@ -51,13 +52,11 @@ def estimates(result: Any) -> Mapping[Any, Estimate] | None:
 def result_lines(result: Any, width: int) -> list[str]:
     """A result as its class words it, or else briefly."""
     kind: type[Any] = result.__class__
-    if kind is float:
-        return [f"{result:.6g}"]
     if kind is Foreign and result.fields:
-        fields = (f"{name}: {brief(value, width)}" for name, value in result.fields.items())
+        fields = (f"{name}: {short(value, 80)}" for name, value in result.fields.items())
         return [printable(line) for line in (result.type_name, *fields)]
     if kind.__module__ in ("builtins", "numpy") or kind.__str__ is object.__str__:
-        return [brief(result, width)]
+        return [brief(result) if kind is bool else short(result, width, digits=6)]
     return [printable(line[:width]) for line in str(result).split("\n")]
 
 
@@ -68,5 +67,4 @@ def ending(view: View) -> str | None:
     result = view.shown_result
     if named := estimates(result):
         return counted(len(named), "estimate")
-    first, *rest = result_lines(result, 100)
-    return f"{first}({', '.join(rest[:6])})" if isinstance(result, Foreign) and rest else first
+    return short(result) if isinstance(result, Foreign) else result_lines(result, 100)[0]

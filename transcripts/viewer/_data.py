@@ -2,6 +2,7 @@
 
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,16 +15,26 @@ from ._sketch import Sketch
 from ._view import Losses, Person, View
 
 _MOST_BARS, _MOST_STEPS, _FEWEST_STEPS = 128, 100, 12
+_YES_NO = {"True": "yes", "False": "no"}
 
 
-def loss(epsilon: float | None) -> str:
-    if epsilon is None or math.isnan(epsilon):
-        return "unknown"
+def _loss(epsilon: float) -> str:
     return "∞" if math.isinf(epsilon) else f"{epsilon:.6g}"
 
 
-def losses(of: Losses) -> list[str]:
-    return [loss(of.realised), loss(of.joint), loss(of.compositional)]
+def losses(of: Losses, is_exact: bool) -> dict[str, str]:
+    """The figures that are known. Unless `is_exact`, the first two are upper bounds."""
+    bound = "" if is_exact else "≤ "
+    figures = {
+        "realised": (bound, of.realised),
+        "joint": (bound, of.joint),
+        "compositional": ("", of.compositional),
+    }
+    return {
+        name: sign + _loss(figure)
+        for name, (sign, figure) in figures.items()
+        if figure is not None and not math.isnan(figure)
+    }
 
 
 class _Texts(dict[str, int]):
@@ -32,7 +43,7 @@ class _Texts(dict[str, int]):
         return self[text]
 
     def part(self, part: Part) -> list[int]:
-        return [part.record, *(self[text] for text in part[1:5])]
+        return [part.record, int(part.is_unheard), *(self[text] for text in part[1:5])]
 
 
 def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) -> str:
@@ -43,7 +54,7 @@ def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) 
             place,
             arrow.source,
             arrow.target,
-            int(bool(arrow.lost and not arrow.count)),
+            int(row.kind == "send" and not arrow.count),
             texts[row.label_of(arrow)],
             arrow.records - len(arrow.parts),
             [texts.part(part) for part in (*arrow.parts, *arrow.replies)],
@@ -53,6 +64,8 @@ def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) 
         for arrow in row.arrows.values()
     }
     most = max(_FEWEST_STEPS, min(_MOST_STEPS, steps // max(1, len(people))))
+    is_exact = bool(view.audit and view.audit.is_exact)
+    ends = [band.rounds[-1] for band in sketch.bands]
     audited = dict(zip(sketch.followed, people, strict=bool(people)))
     users = [
         [
@@ -61,16 +74,15 @@ def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) 
             [[a, share.times, texts.part(share.part)] for a, share in shares.items()]
             if (shares := sketch.shares.get(row)) is not None
             else None,
-            _person(audited[row], most, texts) if audited else None,
+            _person(audited[row], is_exact, ends, most, texts) if audited else None,
         ]
         for row in sketch.followed
     ]
     budget = view.transcript.budget
     data = {
-        "lanes": [[lane.full_name, lane.role] for lane in lanes],
+        "lanes": [[lane.full_name, lane.role is not None] for lane in lanes],
         "bands": [
-            [band.name, band.rounds[0], band.rounds[-1], *(band.records or [-1])[:1]]
-            + [(band.records or [-1])[-1]]
+            [band.name, band.rounds[0], band.rounds[-1], band.records.start, band.records.stop]
             for band in sketch.bands
         ],
         "arrows": [arrows[number] for number in range(len(arrows))],
@@ -79,22 +91,28 @@ def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) 
             for index, (round, facts) in sketch.facts.items()
         ],
         "users": users,
-        "budget": budget and budget.epsilon,
+        "budget": budget and [budget.epsilon, budget.delta, str(budget)],
         "records": sketch.records,
         "texts": [*texts],
     }
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _person(person: Person, most: int, texts: _Texts) -> dict[str, Any]:
+def _person(
+    person: Person, is_exact: bool, ends: list[int], most: int, texts: _Texts
+) -> dict[str, Any]:
     steps, values = person.steps, [] if person.values is None else person.values
     total = len(steps)
-    places = range(total) if total <= most else [(total - 1) * i // (most - 1) for i in range(most)]
+    places: Sequence[int] = range(total)
+    if total > most:  # keep each band's last, so that the figures are right wherever one stops
+        lasts = (bisect_right(steps, end, key=lambda step: step.round) - 1 for end in ends)
+        places = sorted({*((total - 1) * i // (most - 1) for i in range(most)), *lasts} - {-1})
     starts = range(0, len(values), -(-len(values) // _MOST_BARS) or 1)
     labels = [_span(values, start, min(start + starts.step, len(values))) for start in starts]
     return {
-        "losses": [texts[text] for text in losses(person)],
+        "losses": texts[", ".join(map(" ".join, losses(person, is_exact).items()))],
         "values": texts["\n".join(labels)],
+        "prior": texts[_belief(person.prior, starts)],
         "whyNot": texts[printable(person.why_not or "")],
         "total": total,
         "steps": [
@@ -102,8 +120,8 @@ def _person(person: Person, most: int, texts: _Texts) -> dict[str, Any]:
                 int(step.index),
                 int(step.round),
                 texts[printable(step.question[:200])],
-                texts[printable(step.answer[:200])],
-                texts[loss(step.spent)],
+                texts[_YES_NO.get(step.answer) or printable(step.answer[:200])],
+                texts[_loss(step.spent)],
                 texts[_belief(step.belief, starts)],
             ]
             for step in (steps[place] for place in places)

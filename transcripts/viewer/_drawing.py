@@ -5,6 +5,7 @@ them by class. Each kind of arrow also has a line and a head of its own, for tho
 """
 
 from html import escape
+from typing import Literal, NamedTuple
 
 from ._folding import Lane
 from ._lettering import FONT, fitted, short_number, width_of
@@ -21,6 +22,7 @@ COLOURS: dict[Kind, str] = {
 WIDE, NARROW = 760, 372
 HEAD_HEIGHT = 52
 _MOST_LEVELS = 14
+_UNSTROKED = ' stroke="none"'
 
 
 def element(width: float, height: float, content: str, attributes: str = "") -> str:
@@ -56,6 +58,12 @@ def cross(x: float, y: float) -> str:
     return f'<path d="M{x - 4:.0f} {y - 4:g}l8 8m0-8l-8 8" stroke-width="1.8"/>'
 
 
+class _Place(NamedTuple):
+    left: float
+    right: float
+    anchor: Literal["start", "middle", "end"]
+
+
 class Diagram:
     """The `head` with the lanes' names, and the `body` of `height` below it.
 
@@ -77,7 +85,7 @@ class Diagram:
         self.body = "".join([*(back for back, _ in drawn), lines, *(f for _, f in drawn), last])
 
     def _place_lanes(self, width: int) -> None:
-        """Each lane gets a slot. A role's is as wide as its name needs, and users share the rest."""
+        """Give each lane a slot. A role's is as wide as its name, and users share the rest."""
         lanes, least = self._sketch.lanes, 19 if self._is_narrow else 46
         room = width - self._left - 4
         needs = [
@@ -112,14 +120,15 @@ class Diagram:
         rects = [f'<rect x="{left:.0f}" y="11" {box}{dashed}/>']
         if lane.is_group:
             rects.insert(0, f'<rect x="{left:.0f}" y="6" {box}/>')
-        size = self._size - (0 if is_role else 2 if self._is_narrow else 1)
+        size = self._size - (0 if is_role else 1.5 if self._is_narrow else 1)
         main, below = _caption(lane, size, width - (2 if self._is_narrow else 6))
         bold = ' font-weight="bold"' if is_role else ""
         words = text(x, 27 if below else 33, main, size, bold)
         if below:
             words += text(x, 40, below, size - 1.5, f' class="dnv-muted" fill="{MUTED}"')
         return (
-            f'<g class="dnv-lane"{self._data("lane", place)}><title>{escape(lane.full_name)}</title>'
+            f'<g class="dnv-lane"{self._data("lane", place)}>'
+            f"<title>{escape(lane.full_name)}</title>"
             f'<g class="dnv-box" fill="{STRIPE if is_role else PAPER}" stroke="{INK}">'
             f'{"".join(rects)}</g><g class="dnv-ink" fill="{INK}" text-anchor="middle">{words}</g>'
             f'<path class="dnv-life" d="M{x} 47V{HEAD_HEIGHT}" {_life_style(lane)}/></g>'
@@ -133,15 +142,18 @@ class Diagram:
         first, last = band.rounds[0], band.rounds[-1]
         if self._is_narrow:
             return [f"{first}"] if first == last else [f"{first}", "to", f"{last}"]
-        lines = [band.name] if first == last else ["rounds", f"{first:,} to", f"{last:,}"]
+        lines = [band.name] if first == last else band.name.split()
+        if first < last > 999:
+            lines = ["rounds", f"{first:,} to", f"{last:,}"]
         return [*lines, f"{band.time:.3g} s"] if band.time else lines
 
     def _band(self, place: int, band: Band, name: list[str]) -> tuple[str, str]:
         top = self._y
         self._y += 5
+        self._behind = PAPER if place % 2 else STRIPE
         rows = "".join(map(self._row, band.rows.values()))
         self._y = max(self._y + 7, top + 13 * len(name) + 14)
-        data, fill = self._data("band", place), PAPER if place % 2 else STRIPE
+        data, fill = self._data("band", place), self._behind
         back = (
             f'<rect class="dnv-stripe{"" if place % 2 else " dnv-odd"}"{data} y="{top:g}" '
             f'width="{self.width}" height="{self._y - top:g}" fill="{fill}"/>'
@@ -150,29 +162,29 @@ class Diagram:
         if len(band.rounds) > 1:
             words += f'<rect y="{top + 4:g}" width="3" height="{self._y - top - 8:g}"/>'
         gutter = f'<g class="dnv-muted" fill="{MUTED}">{words}</g>'
-        return back, f'<g class="dnv-band"{data}>{gutter}{rows}</g>'
+        odd = "" if place % 2 else " dnv-odd"
+        return back, f'<g class="dnv-band{odd}"{data}>{gutter}{rows}</g>'
 
     def _row(self, row: Row) -> str:
         xs = self._xs
         arrows = sorted(row.arrows.values(), key=lambda a: sorted((a.source, a.target))[::-1])
         ends = [xs[end] for arrow in arrows for end in (arrow.source, arrow.target)]
         left, right, is_mark = min(ends), max(ends), row.kind in ("release", "open")
-        is_beside = left == right and self.width - right > min(330, 30 + 7 * len(row.label))
-        if is_beside:
-            self._y += 12
-            label = self._label(row, left + (12 if is_mark else 32), self._y + 4, None)
+        if left == right:  # what one lane does alone is worded beside it
+            self._y += 13
+            label = self._label(row, self._beside(row, left, is_mark), self._y + 4)
         else:
             self._y += 16
-            centre = (left + right) / 2 if len(arrows) == 1 or is_mark else None
-            label = self._label(row, left + 10, self._y, centre)
-            self._y += 11 if is_mark or left == right else 7
+            is_centred = is_mark or (len(arrows) == 1 and len(xs) <= 3)
+            label = self._label(row, self._above(row, left, right, is_centred), self._y)
+            self._y += 12 if is_mark else 13 if arrows[0].source == arrows[0].target else 8
         gap = 0 if is_mark else 9 if len(arrows) <= 6 else 7
         levels = _levels(arrows)
         has_tags = len(arrows) > 1 and (
             is_mark or len({min(a.source, a.target) for a in arrows}) == 1
         )
         tags = [self._tag(row, arrow) if has_tags else "" for arrow in arrows]
-        self._y += 4 if any(tags) and not is_mark else 0
+        self._y += 5 if any(tags) and not is_mark else 0
         drawn = "".join(
             self._arrow(row, arrow, self._y + gap * level, tag, gap if len(arrows) > 1 else 12)
             for arrow, level, tag in zip(arrows, levels, tags, strict=True)
@@ -181,27 +193,39 @@ class Diagram:
         colour = COLOURS[row.kind]
         return (
             f'<g class="dnv-row dnv-{row.kind}" fill="{colour}" stroke="{colour}" '
-            f'stroke-width="1.2">{drawn}{label}</g>'
+            f'stroke-width="1.2">{label}{drawn}</g>'
         )
 
-    def _label(self, row: Row, start: float, y: float, centre: float | None) -> str:
-        size, room = self._size, self.width - self._left - 8
-        is_fixed = centre is None and len(row.arrows) == 1
-        room = self.width - start - 6 if is_fixed else room
-        words, aside = fitted(row.label, size, room), row.mechanism
+    def _beside(self, row: Row, x: float, is_mark: bool) -> _Place:
+        """To the right of a lane if the label fits there or has more room, else to the left."""
+        start = x + (13 if is_mark else 28)
+        wanted = width_of(row.label, self._size) + width_of(row.mechanism, self._size - 2) + 14
+        if self.width - start >= min(wanted, x - self._left):
+            return _Place(start, self.width - 6, "start")
+        return _Place(self._left + 2, x - 13, "end")
+
+    def _above(self, row: Row, left: float, right: float, is_centred: bool) -> _Place:
+        """Over the arrows. A label too long for them runs on to the right, and then to the left."""
+        wanted = width_of(row.label, self._size)
+        if is_centred and wanted < right - left - 20:
+            return _Place(left + 10, right - 10, "middle")
+        start = min(left + 10, self.width - 6 - min(wanted, self.width * 0.6))
+        return _Place(start, self.width - 6, "start")
+
+    def _label(self, row: Row, place: _Place, y: float) -> str:
+        size, room = self._size, place.right - place.left
+        words, aside = fitted(row.label, size, room), ""
         width = width_of(words, size)
-        spare = min(room - width, self.width - start - width - 6 if centre is None else room) - 8
-        aside = fitted(aside, size - 2, spare) if spare > 110 else ""
-        width += width_of(aside, size - 2) + 8 if aside else 0
-        if centre is not None:
-            start = max(centre - width / 2, start if len(row.arrows) == 1 else 0)
-        start = max(self._left + 2, min(start, self.width - 6 - width))
-        if aside:
+        if row.mechanism and (spare := room - width - 8) > 110:
+            mechanism = fitted(row.mechanism, size - 2, spare)
+            width += width_of(mechanism, size - 2) + 8
             muted = f'class="dnv-muted" fill="{MUTED}"'
-            aside = f'<tspan dx="8" font-size="{size - 2}" {muted}>{escape(aside)}</tspan>'
+            aside = f'<tspan dx="8" font-size="{size - 2}" {muted}>{escape(mechanism)}</tspan>'
+        x = place.left + (room - width) * {"start": 0, "middle": 0.5, "end": 1}[place.anchor]
         return (
-            f'<text class="dnv-label" x="{start:.0f}" y="{y:g}" font-size="{size}" '
-            f'stroke="none">{escape(words)}{aside}</text>'
+            f'<g class="dnv-label" stroke="none"><rect x="{x - 2:.0f}" y="{y - size + 1:g}" '
+            f'width="{width + 4:.0f}" height="{size + 3}" fill="{self._behind}"/>'
+            f'<text x="{x:.0f}" y="{y:g}" font-size="{size}">{escape(words)}{aside}</text></g>'
         )
 
     def _tag(self, row: Row, arrow: Arrow) -> str:
@@ -235,7 +259,7 @@ class Diagram:
             shape += f'<circle cx="{start}" cy="{y:g}" r="2"/>'
         if tag:
             x = max(start, self._xs[arrow.target]) + (8 if start == end else 6)
-            shape += text(x, y + (4 if start == end else 2), tag, self._size - 2, ' stroke="none"')
+            shape += text(x, y + (4 if start == end else 2), tag, self._size - 2, _UNSTROKED)
         if not self._live:
             return shape
         hit = '<rect x="{:g}" y="{:g}" width="{:g}" height="{:g}" fill="none" stroke="none"/>'
@@ -251,10 +275,10 @@ class Diagram:
             return (
                 f'<g class="dnv-end dnv-open" fill="{colour}" stroke="{colour}">'
                 f'<path d="M2 {top:g}{teeth}" fill="none"/>'
-                f"{text(self._left, top + 26, words, self._size, ' stroke=' + _NONE)}</g>"
+                f"{text(self._left, top + 26, words, self._size, _UNSTROKED)}</g>"
             )
         left = self._xs[0] - min(self._slots[0] / 2 - 2, 52)
-        words = fitted(f"result: {ending}", self._size, self.width - left - 28)
+        words = fitted(f"result: {ending}", self._size, min(self.width - left - 28, 440))
         width = max(width_of(words, self._size) + 20, 2 * (self._xs[0] - left))
         middle = f' class="dnv-ink" fill="{INK}" text-anchor="middle"'
         return (
@@ -262,9 +286,6 @@ class Diagram:
             f'width="{width:.0f}" height="28" rx="4" fill="{STRIPE}" stroke="{INK}"/>'
             f"{text(left + width / 2, top + 18, words, self._size, middle)}</g>"
         )
-
-
-_NONE = '"none"'
 
 
 def _levels(arrows: list[Arrow]) -> list[int]:
@@ -284,7 +305,7 @@ def _caption(lane: Lane, size: float, room: float) -> tuple[str, str]:
     """The fullest two lines that fit a lane's box."""
     many, few = f"{lane.size:,}", short_number(lane.size)
     if lane.role is not None:
-        below = "trusted" if lane.kind == "functionality" else ""
+        below = "ideal" if lane.kind == "functionality" else ""
         return fitted(lane.name, size * 1.08, room), below
     if lane.letter:
         choices = [(lane.name, f"{many} users"), (lane.name, many), (lane.letter, many)]

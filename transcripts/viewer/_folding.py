@@ -5,7 +5,7 @@ a staircase even if its groups were dealt out at random.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,16 +21,19 @@ from ..records import Audience, Deed
 MOST_LANES = 12
 """Of users. Up to this many, everyone has their own."""
 _FEWEST_LANES = 5
-_FIRST_ROUNDS, _LAST_ROUNDS, _MOST_RANGES = 3, 2, 6
+_FIRST_ROUNDS, _LAST_ROUNDS = 3, 2
+
+Speech = tuple[tuple[int, int], Audience]
+"""An occasion, which is a span of rounds and maybe one ask in it, and who spoke on it."""
 
 
 class Spans:
-    """The rounds of a run in consecutive spans, at most `most` of them besides the two ends."""
+    """A run's rounds in consecutive spans. Those outside `unfold` make one span on either side."""
 
-    def __init__(self, total: int, most: int, unfold: range | None) -> None:
+    def __init__(self, total: int, most: int, ranges: int, unfold: range | None) -> None:
         first, stop = (1, total + 1) if unfold is None else (unfold.start, unfold.stop)
         first, stop = max(first, 1), min(stop, total + 1)
-        edges = [*range(first, stop)] if stop - first <= most else _folded(first, stop, most)
+        edges = [*range(first, stop)] if stop - first <= most else _folded(first, stop, ranges)
         edges = sorted({1, *edges, stop, total + 1})
         self.ranges = [range(start, end) for start, end in pairwise(edges)]
         self._starts = edges[1:-1]
@@ -39,9 +42,9 @@ class Spans:
         return bisect_right(self._starts, round)
 
 
-def _folded(first: int, stop: int, most: int) -> list[int]:
+def _folded(first: int, stop: int, ranges: int) -> list[int]:
     start, end = first + _FIRST_ROUNDS, stop - _LAST_ROUNDS
-    ranges = max(1, min(_MOST_RANGES, most - _FIRST_ROUNDS - _LAST_ROUNDS, (end - start) // 2))
+    ranges = max(1, min(ranges, (end - start) // 2))
     middle = (start + (end - start) * i // ranges for i in range(ranges))
     return [*range(first, start), *middle, *range(end, stop)]
 
@@ -79,19 +82,22 @@ class _Cohort(NamedTuple):
     size: int
 
 
-class Lanes(Sequence[Lane]):
+class Lanes:
     """The roles' lanes, and then the users'."""
 
-    def __init__(self, header: records.Header, lanes: list[Lane], lane_of: bytearray) -> None:
-        self._lanes = [*(Lane(name, kind) for name, kind in header.roles.items()), *lanes]
-        self._roles = {name: place for place, name in enumerate(header.roles)}
-        self._lane_of, self._offset = lane_of, len(header.roles)
+    def __init__(self, roles: dict[str, str], lanes: list[Lane], lane_of: bytearray) -> None:
+        self._lanes = [*(Lane(name, kind) for name, kind in roles.items()), *lanes]
+        self._roles = {name: place for place, name in enumerate(roles)}
+        self._lane_of, self._offset = lane_of, len(roles)
         self._array = np.frombuffer(lane_of, np.uint8)
 
     def __len__(self) -> int:
         return len(self._lanes)
 
-    def __getitem__(self, place: int) -> Lane:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def __iter__(self) -> Iterator[Lane]:
+        return iter(self._lanes)
+
+    def __getitem__(self, place: int) -> Lane:
         return self._lanes[place]
 
     def of(self, actor: int | str) -> int:
@@ -119,9 +125,9 @@ def speaker(deed: Deed) -> Audience | None:
 
 
 def fold_users(
-    glossary: Glossary, speeches: Iterable[tuple[tuple[int, int], Audience]], chosen: Sequence[int]
-) -> Lanes:
-    """Lanes for users, from who spoke on which occasion. Those `chosen` get their own."""
+    glossary: Glossary, speeches: Iterable[Speech], chosen: Sequence[int]
+) -> tuple[list[Lane], bytearray]:
+    """The users' lanes, and which of them each user is in. Those `chosen` get their own."""
     total = glossary.header.users
     codes, cohorts = _cohorts(glossary, speeches)
     cohorts = _merged(cohorts)
@@ -147,16 +153,14 @@ def fold_users(
     lane_of = cohort_of.translate(table) if len(cohorts) > 1 else bytearray(table[:1]) * total
     for place, lane in enumerate(lanes):
         lane_of[lane.first] = place
-    return Lanes(glossary.header, lanes, lane_of)
+    return lanes, lane_of
 
 
 def _next_letter(lanes: list[Lane]) -> str:
     return chr(ord("A") + sum(bool(lane.letter) for lane in lanes))
 
 
-def _cohorts(
-    glossary: Glossary, speeches: Iterable[tuple[tuple[int, int], Audience]]
-) -> tuple[bytearray, list[_Cohort]]:
+def _cohorts(glossary: Glossary, speeches: Iterable[Speech]) -> tuple[bytearray, list[_Cohort]]:
     """A code for each user, and the cohorts in order of time, with the silent (code 0) last."""
     silent = glossary.header.users
     codes = bytearray(silent)
@@ -200,7 +204,7 @@ def _merged(cohorts: list[_Cohort]) -> list[_Cohort]:
 def _singled_out(
     cohort_of: bytearray, sizes: list[int], chosen: Sequence[int], wanted: int
 ) -> list[set[int]]:
-    """For each cohort, who gets a lane of their own: the chosen, and its first few if lanes are few."""
+    """Who of each cohort gets their own lane: the chosen, and its first few if lanes are few."""
     alone = [{row for row in chosen if cohort_of[row] == place} for place in range(len(sizes))]
     latest = [-1] * len(sizes)
     while sum(min(len(rows) + 1, size) for rows, size in zip(alone, sizes, strict=True)) < wanted:

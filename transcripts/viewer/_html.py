@@ -18,16 +18,21 @@ from ._data import page_data
 from ._drawing import HEAD_HEIGHT, NARROW, WIDE, Diagram, element
 from ._key import key_entries
 from ._sketch import Detail, Sketch
-from ._view import Person, View, as_view
+from ._view import Person, View, as_views
 
 _MOST_BYTES = 1_900_000
-_DETAILS = (Detail(64, 2000, 1000), Detail(32, 500, 200), Detail(16, 0, 12), Detail(6, 0, 1))
+_DETAILS = (
+    Detail(rounds=64, ranges=6, records=2000, users=1000),
+    Detail(rounds=32, ranges=6, records=500, users=200),
+    Detail(rounds=16, ranges=4, users=12),
+    Detail(rounds=6, ranges=1, users=1),
+)
 """From the most down: a run gets the first that fits its share of the page."""
 
 
 def page(*shown: Transcript | View, title: str | None = None) -> str:
     """One HTML page that needs no server and no network. Two runs stand side by side."""
-    views = _views(shown)
+    views = as_views(shown)
     digest = base64.b64encode(sha256(_asset("viewer.js").encode()).digest()).decode()
     return _asset("page.html").format(
         title=escape(title or " and ".join(map(_captions.title, views))),
@@ -44,13 +49,7 @@ def fragment(*shown: Transcript | View, name: str | None = None) -> str:
     """
     if name is not None and not re.fullmatch(r"[\w-]+", name, re.ASCII):
         raise ParameterError(f"name must be letters, digits, - and _, not {name!r}.")
-    return _runs(_views(shown), [name, name and f"{name}-b"], is_page=False)
-
-
-def _views(shown: Sequence[Transcript | View]) -> list[View]:
-    if len(shown) not in (1, 2):
-        raise ParameterError(f"The viewer shows one run or two, not {len(shown)}.")
-    return [as_view(each) for each in shown]
+    return _runs(as_views(shown), [name, name and f"{name}-b"], is_page=False)
 
 
 @cache
@@ -59,7 +58,8 @@ def _asset(name: str) -> str:
 
 
 def _runs(views: list[View], names: list[str | None], *, is_page: bool) -> str:
-    runs = "".join(_fitting(v, n, _MOST_BYTES // len(views)) for v, n in zip(views, names))  # noqa: B905
+    room = _MOST_BYTES // len(views)
+    runs = "".join(_fitting(view, names[place], room) for place, view in enumerate(views))
     classes = "dnv tex2jax_ignore mathjax_ignore" + (" dnv-page" if is_page else "")
     return (
         f'<div class="{classes}"><style>{_asset("viewer.css")}</style>{runs}'
@@ -88,12 +88,8 @@ def _run(view: View, name: str | None, detail: Detail) -> str:
         f"{meaning}</span>"
         for kind, sample, meaning in key_entries(sketch)
     )
-    cards = [
-        _panels.grid(sketch, transcript),
-        _panels.result(view),
-        _panels.audit(view.audit, caveats) if view.audit else "",
-        _panels.about(transcript),
-    ]
+    if view.audit:
+        totals.insert(2, f"audit: {view.audit.verdict}")
     return _asset("run.html").format(
         link="" if name is None else f' data-name="{name}"',
         title=escape(_captions.title(view)),
@@ -102,7 +98,8 @@ def _run(view: View, name: str | None, detail: Detail) -> str:
         wide=_diagram(Diagram(sketch, WIDE, ending, live=True), WIDE),
         narrow=_diagram(Diagram(sketch, NARROW, ending, live=True), NARROW),
         key=key,
-        cards="".join(cards),
+        beside=_panels.grid(sketch, transcript) + _panels.result(view),
+        below=(_panels.audit(view.audit) if view.audit else "") + _panels.about(transcript),
         data=page_data(view, sketch, people, 20 * detail.users),
     )
 

@@ -1,6 +1,7 @@
-"""Fits text to a width. A file has no browser to measure with, so widths are Helvetica's, roughly."""
+"""Fits text to a width. With no browser to measure it, widths are about Helvetica's."""
 
 from bisect import bisect_right
+from functools import lru_cache
 from itertools import accumulate
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
@@ -8,9 +9,11 @@ _EMS = {
     character: em
     for characters, em in {
         "".join(map(chr, range(32, 127))) + "εδρ–×": 0.56,
-        "ABCDEFGHKNOPQRSUVXY&w": 0.72,
+        "CDGHNOQRUw": 0.73,
+        "ABEKPSVXY&": 0.67,
+        "FTZ=+<>": 0.6,
         "cksvxyzJ": 0.5,
-        " ijlft.,:;'|!I[]/·": 0.27,
+        " ijlft.,:;'|!I[]/·": 0.265,
         "r()-{}": 0.34,
         "mMW%@": 0.88,
     }.items()
@@ -19,7 +22,12 @@ _EMS = {
 
 
 def width_of(text: str, size: float) -> float:
-    return size * sum([_EMS.get(character, 1.0) for character in text])
+    return size * _ems(text)
+
+
+@lru_cache(1024)
+def _ems(text: str) -> float:
+    return sum([_EMS.get(character, 1.0) for character in text])
 
 
 def fitted(text: str, size: float, room: float) -> str:

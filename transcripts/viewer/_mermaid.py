@@ -7,7 +7,7 @@ from .._transcript import Transcript
 from . import _captions
 from ._sketch import Row
 from ._svg import still_sketch
-from ._view import View, as_view
+from ._view import View, as_views
 
 _ARROWS = {"ask": "-)", "answer": "-->>", "send": "->>"}
 _SPECIAL = re.compile(r"[^\w .,=()\[\]+\-–…·/']")
@@ -15,7 +15,7 @@ _SPECIAL = re.compile(r"[^\w .,=()\[\]+\-–…·/']")
 
 def mermaid(shown: Transcript | View) -> str:
     """The sequence diagram in Mermaid's language, folded as `svg` folds it."""
-    view = as_view(shown)
+    [view] = as_views([shown])
     sketch = still_sketch(view)
     across = f"L0,L{len(sketch.lanes) - 1}" if len(sketch.lanes) > 1 else "L0"
     lines = [f"participant L{i} as {_text(lane.full_name)}" for i, lane in enumerate(sketch.lanes)]

@@ -12,16 +12,16 @@ from .._wording import brief, printable
 from . import _captions
 from ._data import losses
 from ._folding import Lane
-from ._lettering import short_number
+from ._lettering import width_of
 from ._parts import counted
 from ._sketch import Band, Sketch
 from ._view import Audit, View
 
 _MOST_LINES = 20
 _LOSSES = {
-    "Realised": "what the answers given revealed",
-    "Joint": "the most that these questions could",
-    "Compositional": "their prices, added up",
+    "realised": "the most that anyone's answers moved the odds",
+    "joint": "the most that any answers could have",
+    "compositional": "the sum of their questions' ε",
 }
 
 
@@ -45,11 +45,8 @@ def grid(sketch: Sketch, transcript: Transcript) -> str:
         f"{''.join(_cell(band, place, lane) for band in bands)}</tr>"
         for place, lane in enumerate(sketch.lanes)
     )
-    every = 1 if len(bands) <= 12 else 5 if len(bands) <= 40 else 10
     heads = "".join(
-        f'<th scope="col" title="{band.name}">'
-        f"<span>{_column(band) if every == 1 or not place or place % every == every - 1 else ''}"
-        "</span></th>"
+        f'<th scope="col" title="{band.name}"><span>{_column(bands, place)}</span></th>'
         for place, band in enumerate(bands)
     )
     name, meaning = _captions.MODELS[transcript.model]
@@ -57,22 +54,32 @@ def grid(sketch: Sketch, transcript: Transcript) -> str:
     if declared != transcript.model:
         meaning += f" It was declared {_captions.MODELS[declared][0]}."
     dense = " dnv-dense" if len(bands) > 24 else ""
+    names = min(11.0, 1 + max(width_of(lane.name, 1.1) for lane in (*sketch.lanes, Lane("round"))))
+    style = f"--dnv-columns:{len(bands)};--dnv-names:{names:.1f}em"
     table = (
-        f'<table class="dnv-turns{dense}" style="--dnv-columns:{len(bands)}"><thead>'
+        f'<table class="dnv-turns{dense}" style="{style}"><thead>'
         f"<tr><th>round</th>{heads}</tr></thead><tbody>{rows}</tbody></table>"
     )
     signs = '<i class="dnv-spoke"></i> spoke'
     if any(0 < count < sketch.lanes[k].size for band in bands for k, count in band.spoke.items()):
         signs += ' <i class="dnv-spoke" style="--dnv-share:45%"></i> some did'
     if any(band.asked for band in bands):
-        signs += ' <i class="dnv-asked"></i> asked'
+        signs += ' <i class="dnv-asked"></i> put a question'
     so_far = " so far" if transcript.cut else ""
     model = f"<p>This run is{so_far} <strong>{name}</strong>. {meaning}</p>"
     return card("grid", "Who spoke when", f'{table}<p class="dnv-signs">{signs}</p>{model}')
 
 
-def _column(band: Band) -> str:
-    return "…" if len(band.rounds) > 1 else short_number(band.rounds[0])
+def _column(bands: list[Band], place: int) -> str:
+    """A column's heading. Where they would collide, only some columns have one."""
+    rounds = bands[place].rounds
+    if len(rounds) > 1:
+        return "…" if len(bands) <= 24 else ""
+    if rounds[0] > 99:
+        from_end = max(p for p, band in enumerate(bands) if len(band.rounds) == 1) - place
+        return "" if from_end % max(3, len(bands) // 3) else f"{rounds[0]:,}"
+    every = 1 if len(bands) <= 12 else 5 if len(bands) <= 40 else 10
+    return "" if place and rounds[0] % every else f"{rounds[0]}"
 
 
 def _cell(band: Band, place: int, lane: Lane) -> str:
@@ -113,31 +120,32 @@ def _estimates(named: Mapping[Any, Estimate]) -> str:
     ends = [0.0, *(x for _, e in pairs for x in (e.low, e.value, e.high) if math.isfinite(x))]
     least, span = min(ends), (max(ends) - min(ends)) or 1.0
 
+    decimals = min(12, max(0, 3 - math.ceil(math.log10(min(span, 1e300)))))
+
     def at(value: float) -> str:
         return f"{min(100.0, max(0.0, 100 * (value - least) / span)):.1f}%"
 
     rows = "".join(
         f'<tr title="{e.low:.4g} to {e.high:.4g}"><th scope="row">'
         f"{escape(printable(name[:60]) if isinstance(name, str) else brief(name, 60))}</th>"
-        f'<td>{e.value:.3g}</td><td><i style="--dnv-zero:{at(0)};--dnv-low:{at(e.low)};'
+        f'<td>{e.value:.{decimals}f}</td><td><i style="--dnv-zero:{at(0)};--dnv-low:{at(e.low)};'
         f'--dnv-high:{at(e.high)};--dnv-value:{at(e.value)}"></i></td></tr>'
         for name, e in pairs
     )
     return f'<table class="dnv-estimates">{rows}</table><p class="dnv-note">{note}</p>'
 
 
-def audit(found: Audit, already_said: list[str]) -> str:
+def audit(found: Audit) -> str:
     figures = "".join(
-        f'<tr><th scope="row">{name}</th><td>{figure}</td><td>{meaning}</td></tr>'
-        for (name, meaning), figure in zip(_LOSSES.items(), losses(found), strict=True)
+        f'<tr><th scope="row">{name} ε</th><td>{figure}</td><td>{_LOSSES[name]}</td></tr>'
+        for name, figure in losses(found, found.is_exact).items()
     )
-    qualifications = (each for each in found.qualifications if each not in already_said)
+    provisos = [*found.qualifications, *found.limits]
     return card(
         "audit",
-        "Audit",
-        f"<p><strong>{escape(printable(found.verdict))}</strong></p>"
-        f'<table class="dnv-losses"><caption>Privacy loss ε, at worst</caption>{figures}</table>'
-        f"{items(qualifications, 'qualifications')}",
+        f"Audit: {escape(printable(found.verdict))}",
+        f"<p>{escape(printable(found.conclusion[:2000]))}</p>{items(provisos, 'qualifications')}"
+        + (f'<table class="dnv-losses">{figures}</table>' if figures else ""),
     )
 
 

@@ -3,20 +3,23 @@
 import math
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from ...mechanisms import Answers, Array, Cost, Rows
 from .._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent
 from .._values import Each
 from .._wording import brief, name_of, printable, shown_values
+from ._values import Words, short
 
 _LISTED = 6
 _PAYLOAD = 400
 
 
 class Part(NamedTuple):
-    """A record as far as it concerns some users. `label` is for an arrow, and `tag` shorter still."""
+    """A record as far as it concerns some users.
+
+    `label` is for an arrow, and `tag` is shorter still. If `is_unheard`, only its author knows it.
+    """
 
     record: int
     route: str
@@ -24,6 +27,7 @@ class Part(NamedTuple):
     payload: str
     label: str
     tag: str
+    is_unheard: bool = False
 
 
 class Some(NamedTuple):
@@ -96,20 +100,22 @@ def part(event: Event, who: Rows | str, some: Some) -> Part:
         return _answers(event, them, some)
     if isinstance(event, Sent):
         sealed = f"{counted(event.size, 'byte')} in private"
-        label = sealed if event.private else _said(event.value)
+        label = sealed if event.private else short(event.value)
         payload = f"Not recorded: {sealed}." if event.private else _payload(event.value)
         lost = " (lost)" if event.arrival is None else ""
         tag = "" if event.private else _tag(event.value)
-        return Part(index, printable(f"{author} sends {them}{lost}"), "", payload, label, tag)
+        route = printable(f"{author} sends {them}{lost}")
+        return Part(index, route, "", payload, label, tag, is_unheard=bool(lost))
     if isinstance(event, Released):
-        question, value = printable(event.inquiry.question), event.value
-        route, label = printable(f"{author} releases"), f"{question}: {_said(value)}"
+        question, value = _question(event.inquiry, None), _released(event.inquiry, event.value)
+        route, label = printable(f"{author} releases"), f"releases {short(value)}"
         return Part(index, route, question, _payload(value), label, _tag(value))
     if isinstance(event, Replied):
+        # The asker knows a reply only as one of the answers that came in time.
         route = f"{author} replies" + (" (lost)" if event.arrival is None else "")
-        said = "in private" if event.value is None else _said(event.value)
-        return Part(index, route, printable(event.ask.inquiry.name), said, said, "")
-    return Part(index, printable(str(event)), "", "", "reads raw data or private coins", "")
+        said = "in private" if event.value is None else short(event.value)
+        return Part(index, route, printable(event.ask.inquiry.name), said, said, "", True)
+    return Part(index, printable(str(event)), "", "", "reads own input or coins", "")
 
 
 def lost_part(event: Answered, them: str, count: int) -> Part:
@@ -131,20 +137,15 @@ def _question(inquiry: Inquiry, some: Some | None) -> str:
         values = [value.values[i] for i in some.places if i < len(value.values)] if some else []
         if some and some.count == 1 and values:
             return values[0]
-        return Each([*values, *([_MORE] if not some or some.count > len(values) else [])])
+        return Each([*values, *([Words("…")] if not some or some.count > len(values) else [])])
 
-    if any(isinstance(value, Each) for value in inquiry.parameters.values()):
-        parameters = {name: own(value) for name, value in inquiry.parameters.items()}
-        inquiry = attrs.evolve(inquiry, parameters=parameters)
-    return printable(inquiry.question[:_PAYLOAD])
-
-
-class _More:
-    def __repr__(self) -> str:
-        return "…"
+    parameters = {name: own(value) for name, value in inquiry.parameters.items()}
+    given = ", ".join([f"{name}={_parameter(value)}" for name, value in parameters.items()])
+    return printable((f"{inquiry.name}({given})" if given else inquiry.name)[:_PAYLOAD])
 
 
-_MORE = _More()
+def _parameter(value: Any) -> str:
+    return str(value) if value.__class__ is bool else short(value, 72, digits=10)
 
 
 def _answers(event: Answered, them: str, some: Some) -> Part:
@@ -160,15 +161,19 @@ def _answers(event: Answered, them: str, some: Some) -> Part:
         label = "in private"
         return Part(event.index, printable(route), question, printable(payload), label, "")
     if isinstance(ask.to, str):
-        return Part(event.index, printable(route), question, _payload(value), _said(value), "")
+        value = _released(ask.inquiry, value)
+        return Part(event.index, printable(route), question, _payload(value), short(value), "")
     answers: Answers[Any] = value
     assert answers.users is not None
-    values = shown_values(Answers(answers.mechanism, answers.reports[some.places]))
+    first = some.places[0]
+    places = slice(first, first + 1) if some.count == 1 else some.places
+    values = shown_values(Answers(answers.mechanism, answers.reports[places]))
     if some.count == 1:
-        said = _said(values[0])
-        return Part(event.index, printable(route), question, _payload(values[0]), said, said)
+        said = short(values[0])
+        payload = said if values.dtype == bool and values.ndim == 1 else _payload(values[0])
+        return Part(event.index, printable(route), question, payload, said, said)
     users = [answers.users[place] for place in some.places]
-    lines = [f"user {user}: {_said(value)}" for user, value in zip(users, values, strict=True)]
+    lines = [f"user {user}: {short(value)}" for user, value in zip(users, values, strict=True)]
     if some.count > len(lines):
         lines.append(f"… and {some.count - len(lines):,} more")
     if values.dtype == bool and answers.reports.ndim == 1:
@@ -177,26 +182,21 @@ def _answers(event: Answered, them: str, some: Some) -> Part:
         label, tag = f"{yes:,} yes, {some.count - yes:,} no", f"{yes / some.count:.0%} yes"
         lines.insert(0, label)
     else:
-        listed = ", ".join(map(_said, values[:3])) + (", …" if some.count > 3 else "")
-        label, tag = f"{some.count:,} answers: {listed}", ""
+        listed = ", ".join(map(short, values[:3])) + (", …" if some.count > 3 else "")
+        label, tag = f"{some.count:,} answers" + (f": {listed}" if len(listed) <= 48 else ""), ""
     return Part(event.index, printable(route), question, "\n".join(lines), label, tag)
 
 
-def _only(value: Any) -> Any:
-    return shown_values(value)[0] if value.__class__ is Answers and len(value) == 1 else value
-
-
-def _said(value: Any) -> str:
-    value = _only(value)
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    return f"{value:.5g}" if isinstance(value, float) else brief(value, 90)
+def _released(inquiry: Inquiry, value: Any) -> Any:
+    """A curator's or party's randomized rows are stored as bare reports, which need showing."""
+    is_bare = value.__class__ is np.ndarray and value.ndim
+    mechanism: Any = inquiry.mechanism
+    return Answers[Any](mechanism, value) if is_bare and hasattr(type(mechanism), "show") else value
 
 
 def _payload(value: Any) -> str:
-    value = _only(value)
-    return _said(value) if isinstance(value, bool | np.bool_) else brief(value, _PAYLOAD)
+    return short(value, _PAYLOAD, digits=10)
 
 
 def _tag(value: Any) -> str:
-    return said if len(said := _said(value)) <= 12 else ""
+    return said if len(said := short(value)) <= 12 else ""

@@ -18,13 +18,15 @@ from .._reading import Glossary, Narrator
 from .._wording import brief, name_of, printable
 from ..records import Address, Audience, Deed
 from . import _parts
-from ._folding import MOST_LANES, Lanes, Spans, fold_users, speaker
+from ._folding import MOST_LANES, Lanes, Spans, Speech, fold_users, speaker
 from ._parts import Part, Some, counted
+from ._values import Words
 from ._view import View
 
 Kind = Literal["ask", "answer", "send", "release", "open"]
 _MOST_ROWS = 8  # a round in which the roles do more than this merges what is alike
 _MOST_NAMED_ROLES = 5
+_HELD_RECORDS, _HELD_BYTES = 2000, 1 << 26
 _NOUNS = {"ask": "question", "answer": "answer", "send": "message", "release": "release"}
 
 
@@ -34,11 +36,13 @@ class Detail:
 
     Attributes:
         rounds: Up to this many are shown one by one.
+        ranges: Of more, all but the first and last few fold into at most this many ranges.
         records: Up to this many are all put into words; of more, each arrow's first two.
         users: Up to this many can all be followed; of more, a sample.
     """
 
     rounds: int
+    ranges: int
     records: int = 0
     users: int = 0
 
@@ -69,6 +73,7 @@ class Row:
     lost: int = 0
     records: int = 0
     names: set[str] = attrs.Factory(set[str])
+    questions: set[bytes] = attrs.Factory(set[bytes])
     mechanisms: set[int] = attrs.Factory(set[int])
     arrows: dict[tuple[int, int], Arrow] = attrs.Factory(dict[tuple[int, int], Arrow])
 
@@ -81,13 +86,14 @@ class Row:
             if self.count:
                 return self.whole.label + lost
             return f"{self.whole.label} (lost)" if self.kind == "send" else "no answer arrives"
-        names = sorted(self.names)
+        names = [] if self.kind == "release" and self.mechanism else sorted(self.names)
         about = f": {', '.join(names[:3])}{', …' if names[3:] else ''}" if names else ""
         return printable(f"{self.counted(self.count)}{about}{lost}")
 
     @property
     def mechanism(self) -> str:
-        return self.aside if len(self.mechanisms) == 1 else ""
+        is_one = len(self.mechanisms) == 1 and (self.kind != "release" or len(self.questions) == 1)
+        return self.aside if is_one else ""
 
     def counted(self, count: int) -> str:
         return counted(count, ("private " if self.private else "") + _NOUNS.get(self.kind, "read"))
@@ -104,7 +110,7 @@ class Band:
 
     rounds: range
     time: float = 0.0
-    records: range | None = None
+    records: range = range(0)
     rows: dict[Hashable, Row] = attrs.Factory(dict[Hashable, Row])
     spoke: dict[int, int] = attrs.Factory(dict[int, int])
     asked: set[int] = attrs.Factory(set[int])
@@ -136,12 +142,18 @@ class Sketch:
         transcript = view.transcript
         self._glossary = glossary = Glossary(transcript.header)
         self._narrator = Narrator(glossary)
-        self._spans = Spans(transcript.rounds, detail.rounds, view.rounds)
+        self._spans = Spans(transcript.rounds, detail.rounds, detail.ranges, view.rounds)
         self.bands = [Band(rounds) for rounds in self._spans.ranges]
         self.facts: dict[int, tuple[int, dict[str, str]]] = {}
 
-        speeches, held = self._survey(transcript.deeds(glossary))
-        self.lanes: Lanes = fold_users(glossary, speeches, view.users)
+        speeches, held = self._survey(transcript.deeds(glossary), transcript.size <= _HELD_BYTES)
+        roles = {
+            name: str(kind)
+            for name, kind in glossary.header.roles.items()
+            if name in self._active or kind not in ("server", "functionality")
+        }
+        self._names_roles = len(roles) <= _MOST_NAMED_ROLES
+        self.lanes = Lanes(roles, *fold_users(glossary, speeches, view.users))
         self._keep = self.records if self.records <= detail.records else 2
         self.followed = self._choose_followed(view, detail)
         self.shares: dict[int, dict[int, Share]] = {
@@ -150,25 +162,29 @@ class Sketch:
         self._sharers = np.array([*self.shares], np.int64)
         self._asks: dict[int, tuple[int, records.Ask]] = {}
         self._spreads: dict[Audience, tuple[dict[int, int], dict[int, int]]] = {}
-        self._arrows = 0
+        self._somes: dict[tuple[range, int], Some] = {}
+        self._arrows, self._last_told = 0, -1
         self._event: Event | None = None
         if self.bands:
             for index, deed in enumerate(transcript.deeds(glossary) if held is None else held):
                 self._add(index, deed)
         self._count_speakers(speeches)
 
-    def _survey(
-        self, deeds: Iterable[Deed]
-    ) -> tuple[list[tuple[tuple[int, int], Audience]], list[Deed] | None]:
-        """Who spoke on which occasion; and the deeds, if they are few and small enough to hold."""
+    def _survey(self, deeds: Iterable[Deed], hold: bool) -> tuple[list[Speech], list[Deed] | None]:
+        """Who spoke on which occasion; and, to spare a second reading, the deeds if few."""
         spoken: dict[tuple[int, Audience], int] = {}
         held: list[Deed] = []
         self._busy = Counter[int]()
+        self._active: set[Audience | None] = {self._glossary.header.leader}
         self.records = asks = 0
         for deed in deeds:
             self.records += 1
-            if self.records <= 32:
+            if hold and self.records <= _HELD_RECORDS:
                 held.append(deed)
+            for end in (deed.author, getattr(deed, "to", None), getattr(deed, "via", None)):
+                if type(end) is str and end not in self._active:
+                    self._glossary.audience(end)
+                    self._active.add(end)
             if (who := speaker(deed)) is None:
                 continue
             band, is_ask = self._spans.of(deed.round), type(deed) is records.Ask
@@ -237,7 +253,10 @@ class Sketch:
         if self._event is None:
             index, deed = self._now
             if isinstance(deed, records.Collected | records.Reply):
-                self._narrator.event(*self._ask(deed.number))
+                asked = self._ask(deed.number)
+                if asked[0] != self._last_told:
+                    self._narrator.event(*asked)
+            self._last_told = index
             self._event = self._narrator.event(index, deed)
         return self._event
 
@@ -263,19 +282,22 @@ class Sketch:
     ) -> Row:
         key = kind, self._side(source), self._side(target), private, own
         if (row := band.rows.get(key)) is None:
-            inquiry = _parts.inquiry_of(self._told()) if query else None
+            whole, inquiry = self._worded(), _parts.inquiry_of(self._told()) if query else None
             aside = brief(inquiry.mechanism, 90) if inquiry else ""
-            row = band.rows[key] = Row(kind, private, self._worded(), aside)
+            if inquiry and kind == "release":
+                aside = f"{brief(Words(whole.question), 60)} through {aside}"
+            row = band.rows[key] = Row(kind, private, whole, aside)
         if query:
             row.names.add(query.name)
             row.mechanisms.add(query.mechanism)
+            if kind == "release" and len(row.questions) < 2:
+                row.questions.add(records.encode(query))
         return row
 
     def _side(self, who: Audience) -> str | None:
-        roles = self._glossary.header.roles
         if not isinstance(who, str):
             return None
-        return who if len(roles) <= _MOST_NAMED_ROLES else roles.get(who)
+        return who if self._names_roles else self._glossary.header.roles[who]
 
     def _arrow(self, row: Row, source: int, target: int) -> Arrow:
         if (arrow := row.arrows.get((source, target))) is None:
@@ -308,9 +330,16 @@ class Sketch:
             return None
         if not self.lanes[lane].is_group and isinstance(who.numbers, range):
             return Some([who.numbers.index(self.lanes[lane].first)], 1)
-        return Some.under(self.lanes.mask(who, lane), count)
+        if not isinstance(who.numbers, range) or len(self._somes) > 2 * MOST_LANES:
+            return Some.under(self.lanes.mask(who, lane), count)
+        if (who.numbers, lane) not in self._somes:  # many runs ask everybody again and again
+            self._somes[who.numbers, lane] = Some.under(self.lanes.mask(who, lane), count)
+        return self._somes[who.numbers, lane]
 
     def _is_new_share(self, user: int, arrow: Arrow) -> bool:
+        """Whether a followed user has no share in this arrow yet. If they have, it grows."""
+        if user not in self.shares:
+            return False
         if (share := self.shares[user].get(arrow.number)) is not None:
             share.times += 1
         return share is None
@@ -323,11 +352,8 @@ class Sketch:
             _tally(row, arrow, 0 if lost else count, count if lost else 0)
             if len(arrow.parts) < self._keep:
                 arrow.parts.append(self._worded(self._some(target, count)))
-            if isinstance(author, int) and author in self.shares:  # noqa: SIM102
-                if self._is_new_share(author, arrow):
-                    self.shares[author][arrow.number] = Share(
-                        self._worded(self._some(target, count))
-                    )
+            if isinstance(author, int) and self._is_new_share(author, arrow):
+                self.shares[author][arrow.number] = Share(self._worded(self._some(target, count)))
         for user, place in () if lost else places.items():
             arrow = row.arrows[source, self.lanes.of(user)]
             if user != author and self._is_new_share(user, arrow):
@@ -378,7 +404,7 @@ class Sketch:
         if len(arrow.replies) < self._keep:
             arrow.replies.append(self._worded())
 
-    def _count_speakers(self, speeches: list[tuple[tuple[int, int], Audience]]) -> None:
+    def _count_speakers(self, speeches: list[Speech]) -> None:
         audiences: list[list[Audience]] = [[] for _ in self.bands]
         for (band, _), who in speeches if self.bands else ():
             if isinstance(who, str):

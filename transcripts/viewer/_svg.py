@@ -8,26 +8,28 @@ from ._drawing import COLOURS, HEAD_HEIGHT, INK, MUTED, PAPER, WIDE, Diagram, el
 from ._key import key_entries
 from ._lettering import fitted, width_of, wrapped
 from ._sketch import Detail, Sketch
-from ._view import View, as_view
+from ._view import View, as_views
 
-STILL = Detail(rounds=8)
 _MARGIN = 12
 
 
 def still_sketch(view: View) -> Sketch:
     """A sketch that fits a slide, unless the view asks for more rounds."""
-    return Sketch(view, STILL if view.rounds is None else Detail(rounds=64))
+    model = view.transcript.model
+    rounds = 64 if view.rounds else 6 if model == "full" else 8  # full ones have tall rounds
+    return Sketch(view, Detail(rounds, ranges=3 if model == "sequential" else 1))
 
 
 def svg(*shown: Transcript | View) -> str:
-    """The sequence diagram as an SVG document. Several runs stand side by side."""
-    figures = [_figure(as_view(each)) for each in shown or [None]]  # pyright: ignore[reportArgumentType]
+    """The sequence diagram as an SVG document. Two runs stand side by side."""
+    views = as_views(shown)
+    figures = [_figure(view) for view in views]
     x, placed = _MARGIN, list[str]()
     for content, width, _ in figures:
         placed.append(f'<g transform="translate({x} 0)">{content}</g>')
         x += width + 2 * _MARGIN
     width, height = x - _MARGIN, max(height for *_, height in figures)
-    titles = " and ".join(_captions.title(as_view(each)) for each in shown)
+    titles = " and ".join(map(_captions.title, views))
     content = (
         f"<title>Sequence diagram of {escape(titles)}</title>"
         f'<rect width="{width}" height="{height:g}" fill="{PAPER}"/>{"".join(placed)}'
@@ -46,7 +48,7 @@ def _figure(view: View) -> tuple[str, int, float]:
         f'<g transform="translate(0 54)">{diagram.head}</g>',
         f'<g transform="translate(0 {54 + HEAD_HEIGHT})">{diagram.body}</g>',
     ]
-    x, y = 0.0, 54 + HEAD_HEIGHT + diagram.height + 12
+    x, y = 0.0, 54 + HEAD_HEIGHT + diagram.height + 14
     for kind, sample, meaning in key_entries(sketch):
         if x + (room := 52 + width_of(meaning, 11)) > width:
             x, y = 0, y + 18

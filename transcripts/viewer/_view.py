@@ -6,8 +6,10 @@ from typing import Any, Protocol
 
 import attrs
 
-from ...mechanisms import ParameterError
+from ...mechanisms import Array, ParameterError
 from .._transcript import Transcript
+
+_MOST_CHOSEN = 8
 
 
 class Losses(Protocol):
@@ -23,6 +25,8 @@ class Person(Losses, Protocol):
     @property
     def values(self) -> Sequence[Any] | None: ...
     @property
+    def prior(self) -> Array | None: ...
+    @property
     def why_not(self) -> str | None: ...
     @property
     def steps(self) -> Sequence[Any]:
@@ -34,7 +38,13 @@ class Audit(Losses, Protocol):
     @property
     def verdict(self) -> str: ...
     @property
+    def conclusion(self) -> str: ...
+    @property
+    def is_exact(self) -> bool: ...
+    @property
     def qualifications(self) -> Sequence[str]: ...
+    @property
+    def limits(self) -> Sequence[str]: ...
     @property
     def worst_users(self) -> Sequence[int]: ...
     def people(self, rows: Sequence[int], /) -> Sequence[Person]: ...
@@ -75,9 +85,9 @@ class View:
                 "Pass run.transcript, or Transcript.open(path)."
             )
         self.transcript.seen_by(*self.users)  # refuses a row that took no part
-        if len(self.users) > MOST_CHOSEN:
+        if len(self.users) > _MOST_CHOSEN:
             raise ParameterError(
-                f"At most {MOST_CHOSEN} users can have lanes of their own, not {len(self.users)}."
+                f"At most {_MOST_CHOSEN} users can have lanes of their own, not {len(self.users)}."
             )
         if self.rounds is not None:
             _check_rounds(self.rounds, self.transcript.rounds)
@@ -92,9 +102,6 @@ class View:
         return fragment(self)
 
 
-MOST_CHOSEN = 8
-
-
 def _check_rounds(rounds: object, total: int) -> None:
     if not isinstance(rounds, range) or rounds.step != 1 or not rounds:
         raise ParameterError(f"rounds must be a range such as range(5, 20), not {rounds!r}.")
@@ -104,5 +111,7 @@ def _check_rounds(rounds: object, total: int) -> None:
         )
 
 
-def as_view(shown: Transcript | View) -> View:
-    return shown if isinstance(shown, View) else View(shown)
+def as_views(shown: Sequence[Transcript | View]) -> list[View]:
+    if len(shown) not in (1, 2):
+        raise ParameterError(f"The viewer shows one run or two, not {len(shown)}.")
+    return [each if isinstance(each, View) else View(each) for each in shown]

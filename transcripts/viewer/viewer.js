@@ -2,8 +2,7 @@
 (() => {
   "use strict";
   const PLAY_MS = 900;
-  const MOST_LABELLED_BARS = 8;
-  const LOSSES = ["realised", "joint", "compositional"];
+  const MOST_LABELLED_BARS = 10;
 
   function make(tag, className, ...children) {
     const element = document.createElement(tag);
@@ -12,12 +11,15 @@
     return element;
   }
 
-  function meter(share) {
-    const bar = make("i", "dnv-meter");
+  // A bar that is `share` full, with a mark where it was at first.
+  function meter(className, share, prior = 0) {
+    const bar = make("i", className);
     bar.style.setProperty("--dnv-share", `${Math.min(100, 100 * share)}%`);
+    bar.style.setProperty("--dnv-prior", `${100 * prior}%`);
     return bar;
   }
 
+  const distinct = (items) => [...new Set(items)];
   const number = (value) => value.toLocaleString("en");
   const note = (words) => make("p", "dnv-note", words);
 
@@ -30,13 +32,13 @@
   // Gives names to the compact lists that _data.py writes.
   function unpack(data) {
     const text = (at) => data.texts[at];
-    const part = ([record, ...words]) => {
+    const part = ([record, isUnheard, ...words]) => {
       const [route, question, payload, label] = words.map(text);
-      return { record, route, question, payload, label };
+      return { record, isUnheard, route, question, payload, label };
     };
     const actors = new Map();
-    data.lanes.forEach(([name, role], lane) => {
-      if (role !== null) actors.set(role, { key: role, name, lane, shares: null, isUser: false });
+    data.lanes.forEach(([name, isRole], lane) => {
+      if (isRole) actors.set(name, { key: name, name, lane, shares: null, isUser: false });
     });
     for (const [row, lane, shares, person] of data.users) {
       actors.set(`${row}`, {
@@ -46,7 +48,8 @@
         isUser: true,
         shares: shares && new Map(shares.map(([arrow, times, own]) => [arrow, { times, part: part(own) }])),
         person: person && {
-          losses: person.losses.map(text),
+          losses: text(person.losses),
+          prior: text(person.prior),
           values: text(person.values).split("\n"),
           whyNot: text(person.whyNot),
           total: person.total,
@@ -78,7 +81,8 @@
       this.end = this.run.bands.length + 1;
       this.position = this.end; // 0 is before the first band, and `end` after the last
       this.coalition = [];
-      this.arrow = this.record = this.timer = null;
+      this.chosen = []; // the open arrows: one, or all of a row
+      this.record = this.timer = this.answer = null;
       this.labels = new Map(this.all(".dnv-label").map((label) => [label, label.cloneNode(true)]));
       this.order = this.all(".dnv-wide [data-arrow]").map((each) => this.arrowOf(each));
       this.one(".dnv-scrub").max = this.end;
@@ -120,15 +124,15 @@
 
     clickDiagram({ target, shiftKey }) {
       const lane = target.closest("[data-seer]");
-      const inRow = target.closest(".dnv-label")?.parentNode.querySelector("[data-arrow]:not(.dnv-unseen)");
-      const arrow = target.closest("[data-arrow]") ?? inRow;
+      const row = target.closest(".dnv-label")?.parentNode.querySelectorAll("[data-arrow]");
+      const arrow = target.closest("[data-arrow]");
       const band = target.closest("[data-band]");
       if (lane) {
         const { key } = this.actorIn(+lane.dataset.lane);
         const others = this.keys().filter((other) => other !== key);
         const wasIn = others.length < this.coalition.length;
         this.seeAs([...(shiftKey ? others : []), ...(wasIn ? [] : [key])]);
-      } else if (arrow) this.open(this.arrowOf(arrow));
+      } else if (arrow || row) this.open([...(row ?? [arrow])].map((each) => this.arrowOf(each)));
       else if (band) this.go(+band.dataset.band + 1);
     }
 
@@ -143,7 +147,7 @@
         ArrowDown: () => this.openNext(1),
         Home: () => this.go(0),
         End: () => this.go(this.end),
-        Escape: () => (this.arrow ? this.open(null) : this.seeAs([])),
+        Escape: () => (this.chosen.length ? this.open([]) : this.seeAs([])),
         " ": () => this.togglePlay(),
       }[key];
       if (!act) return;
@@ -159,7 +163,7 @@
     go(position, keepPlaying = false) {
       if (!keepPlaying) this.pause();
       this.position = Math.max(0, Math.min(this.end, position));
-      this.arrow = this.record = null;
+      this.choose([]);
       this.changed();
     }
 
@@ -178,46 +182,59 @@
       this.one(".dnv-play").ariaLabel = "Play";
     }
 
-    open(arrow) {
+    choose(arrows) {
+      this.chosen = arrows.filter((arrow) => this.seen(arrow));
+      this.record = this.chosen.length ? (this.seen(this.chosen[0]).parts[0]?.record ?? null) : null;
+    }
+
+    open(arrows) {
       this.pause();
-      this.arrow = arrow;
-      this.record = arrow && this.seen(arrow).parts[0].record;
-      if (arrow && this.position !== this.end) this.position = arrow.band + 1;
+      this.choose(arrows);
+      const [first] = this.chosen;
+      if (first && this.position !== this.end) this.position = first.band + 1;
       this.changed();
-      if (arrow) this.one(".dnv-detail").scrollIntoView({ block: "nearest" });
+      if (first) this.one(".dnv-detail").scrollIntoView({ block: "nearest" });
     }
 
     openNext(by) {
       const visible = this.order.filter((arrow) => this.seen(arrow));
       const band = this.position === this.end ? 0 : this.position - 1;
       const start = () => (by < 0 && this.position === this.end ? visible.at(-1) : visible.find((a) => a.band >= band));
-      const next = this.arrow ? visible[visible.indexOf(this.arrow) + by] : start();
-      if (next) this.open(next);
+      const from = this.chosen.at(by < 0 ? 0 : -1);
+      const next = from ? visible[visible.indexOf(from) + by] : start();
+      if (next) this.open([next]);
     }
 
     keys() { return this.coalition.map((actor) => actor.key); }
 
     seeAs(keys) {
-      this.coalition = [...new Set(keys)].map((key) => this.run.actors.get(key)).filter(Boolean);
-      if (this.arrow && !this.seen(this.arrow)) this.arrow = this.record = null;
+      this.coalition = distinct(keys).map((key) => this.run.actors.get(key)).filter(Boolean);
+      this.choose(this.chosen);
       this.showView();
       this.changed();
     }
 
     // What the coalition saw of an arrow: all, only its members' own parts, or nothing.
     seen(arrow) {
-      const isEnd = ({ shares, lane }) => !shares && (lane === arrow.source || (lane === arrow.target && !arrow.isLost));
-      if (!this.coalition.length || this.coalition.some(isEnd)) return { ...arrow, isWhole: true };
+      const holds = (lane) => this.coalition.some((actor) => actor.lane === lane && !actor.shares);
+      const name = this.run.lanes[Math.max(arrow.source, arrow.target)];
+      const whole = (parts) => ({ ...arrow, isWhole: true, parts: parts.map((part) => ({ ...part, name })) });
+      if (!this.coalition.length || holds(arrow.source)) return whole(arrow.parts);
+      if (holds(arrow.target) && !arrow.isLost) return whole(arrow.parts.filter((part) => !part.isUnheard));
       const members = this.coalition.filter((actor) => actor.shares?.has(arrow.id));
       if (!members.length) return null;
       const shares = members.map((actor) => actor.shares.get(arrow.id));
       const labels = shares.map(({ part, times }) => part.label + (times > 1 ? ` and ${number(times - 1)} more` : ""));
       return {
         isWhole: false,
-        label: [...new Set(labels)].join("; "),
-        parts: shares.map((share) => share.part),
+        label: distinct(labels).join("; "),
+        parts: shares.map(({ part }, at) => ({ ...part, name: members[at].name })),
         more: shares.reduce((sum, share) => sum + share.times - 1, 0),
       };
+    }
+
+    holding(record) {
+      return this.order.filter((arrow) => this.seen(arrow)?.parts.some((part) => part.record === record));
     }
 
     // Links
@@ -226,9 +243,11 @@
 
     hash(record) {
       const fields = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
-      for (const name of ["record", "round", "as"]) fields.delete(this.field(name));
+      for (const name of ["record", "part", "round", "as"]) fields.delete(this.field(name));
       if (record !== null) fields.set(this.field("record"), record);
       else if (this.position < this.end) fields.set(this.field("round"), this.run.bands[this.position - 1]?.first ?? 0);
+      const arrows = this.holding(record);
+      if (this.chosen.length === 1 && arrows.length > 1) fields.set(this.field("part"), arrows.indexOf(this.chosen[0]));
       for (const key of this.keys()) fields.append(this.field("as"), key);
       return `#${fields}`;
     }
@@ -245,31 +264,32 @@
 
     follow() {
       const fields = new URLSearchParams(this.name === undefined ? "" : location.hash.slice(1));
-      const [record, round] = ["record", "round"].map((name) => parseInt(fields.get(this.field(name))));
+      const [record, part, round] = ["record", "part", "round"].map((name) => parseInt(fields.get(this.field(name))));
       const keys = fields.getAll(this.field("as"));
       this.pause();
-      this.coalition = [...new Set(keys)].map((key) => this.run.actors.get(key)).filter(Boolean);
+      this.coalition = distinct(keys).map((key) => this.run.actors.get(key)).filter(Boolean);
       this.position = round === 0 ? 0 : round > 0 ? this.bandOf(round) + 1 : this.end;
-      this.arrow = this.record = null;
+      this.choose([]);
       const stranger = keys.find((key) => !this.run.actors.has(key));
       let notice = stranger ? `This page holds no view of “${stranger}”. deniable view --user ROW adds a user's.` : "";
-      if (record >= 0) notice = this.find(record) || notice;
+      if (record >= 0) notice = this.find(record, part) || notice;
       this.showView();
       this.show(notice);
       if (this.name && (record >= 0 || round >= 0)) this.root.scrollIntoView({ block: "nearest" });
     }
 
     // Opens a record, or says why it cannot.
-    find(record) {
-      this.arrow = this.order.find((arrow) => this.seen(arrow)?.parts.some((part) => part.record === record)) ?? null;
-      if (this.arrow) {
+    find(record, part) {
+      const arrows = this.holding(record);
+      if (arrows.length) {
+        this.chosen = arrows[part] ? [arrows[part]] : arrows;
         this.record = record;
-        this.position = this.arrow.band + 1;
+        this.position = arrows[0].band + 1;
         return "";
       }
       if (record >= this.run.records) return `There is no record ${record}: this run has ${number(this.run.records)}, counted from 0.`;
       if (this.coalition.length && this.run.facts.has(record)) return `Record ${record} is not in this view.`;
-      const place = this.run.bands.findIndex(({ from, to }) => from <= record && record <= to);
+      const place = this.run.bands.findIndex(({ from, to }) => from <= record && record < to);
       if (place >= 0) this.position = place + 1;
       return `Record ${record} is folded away on this page. deniable view --rounds FIRST-LAST unfolds a range of rounds.`;
     }
@@ -286,7 +306,7 @@
       for (const cell of this.all(".dnv-turns tr > :not(:first-child)")) mark(cell, cell.cellIndex);
       for (const ending of this.all(".dnv-end")) ending.classList.toggle("dnv-later", position < end);
       for (const element of this.all(".dnv-chosen")) element.classList.remove("dnv-chosen");
-      for (const element of this.all(`[data-arrow="${this.arrow?.id}"]`)) element.classList.add("dnv-chosen");
+      for (const element of this.chosen.flatMap(({ id }) => this.all(`[data-arrow="${id}"]`))) element.classList.add("dnv-chosen");
 
       const words = position === end ? "the whole run" : position ? this.run.bands[position - 1].name : "the start";
       const scrub = this.one(".dnv-scrub");
@@ -303,32 +323,37 @@
     scrollDiagram() {
       const pane = this.one(".dnv-scroll");
       const shown = (selector) => this.all(selector).find((each) => each.getBoundingClientRect().height);
-      const wasStepping = this.isStepping;
+      const { isStepping: wasStepping, isNewView } = this;
+      this.isNewView = false;
       this.isStepping = this.position < this.end;
-      const target = shown(".dnv-chosen") ?? shown(".dnv-stripe.dnv-now") ?? (wasStepping && shown(".dnv-end"));
+      const atEnd = () => (isNewView ? shown("[data-arrow]") : wasStepping && shown(".dnv-end"));
+      const target = shown(".dnv-chosen") ?? shown(".dnv-stripe.dnv-now") ?? atEnd();
       if (this.position === 0) pane.scrollTop = 0;
       if (!target || this.position === 0) return;
       const box = target.getBoundingClientRect();
       const top = shown(".dnv-head").getBoundingClientRect().bottom + 24;
-      const below = Math.max(0, box.bottom + 24 - pane.getBoundingClientRect().bottom);
+      const below = Math.max(0, box.bottom + (isNewView ? 120 : 24) - pane.getBoundingClientRect().bottom);
       pane.scrollTop += Math.min(below, box.top - top);
     }
 
     showView() {
       const { coalition } = this;
+      this.isNewView = true;
       for (const [label, original] of this.labels) {
         const elements = [...label.parentNode.querySelectorAll("[data-arrow]")];
         const seen = elements.map((element) => this.seen(this.arrowOf(element)));
         elements.forEach((element, at) => {
           element.classList.toggle("dnv-unseen", !seen[at]);
-          element.querySelector("text")?.classList.toggle("dnv-unseen", !seen[at]?.isWhole);
+          element.querySelector("text")?.classList.toggle("dnv-unseen", !seen[at]?.isWhole || seen.filter(Boolean).length < 2);
         });
         label.replaceChildren(...original.cloneNode(true).childNodes);
-        label.setAttribute("x", original.getAttribute("x"));
+        const top = (at) => elements[at].firstChild.getAttribute("y");
+        label.setAttribute("transform", `translate(0 ${top(Math.max(0, seen.findIndex(Boolean))) - top(0)})`);
         label.classList.toggle("dnv-unseen", !seen.some(Boolean));
         label.classList.toggle("dnv-reworded", seen.some(Boolean) && !seen.every((each) => each?.isWhole));
         if (label.matches(".dnv-reworded")) {
-          label.firstChild.data = [...new Set(seen.filter(Boolean).map((each) => each.label))].join("; ");
+          const words = distinct(seen.filter(Boolean).map((each) => each.label)).join("; ");
+          label.querySelector("text").firstChild.data = words;
         }
       }
       this.fitLabels();
@@ -352,50 +377,71 @@
     }
 
     fitLabels() {
-      for (const label of this.all(".dnv-reworded")) {
-        const room = label.ownerSVGElement.viewBox.baseVal.width - label.getAttribute("x") - 4;
-        if (label.getComputedTextLength() <= room) continue;
-        label.querySelector("tspan")?.remove();
-        const words = label.firstChild;
-        const share = room / label.getComputedTextLength();
-        if (share < 1) words.data = `${words.data.slice(0, Math.max(1, words.length * share - 2))}…`;
-      }
+      const labels = this.all(".dnv-reworded text");
+      const widths = labels.map((text) => text.getComputedTextLength());
+      labels.forEach((text, at) => {
+        const room = text.ownerSVGElement.viewBox.baseVal.width - text.getAttribute("x") - 4;
+        if (widths[at] > room) {
+          text.querySelector("tspan")?.remove();
+          const words = text.firstChild;
+          const share = room / text.getComputedTextLength();
+          if (share < 1) words.data = `${words.data.slice(0, Math.max(1, words.length * share - 2))}…`;
+          widths[at] = text.getComputedTextLength();
+        }
+        text.previousSibling.setAttribute("width", widths[at] + 4);
+      });
     }
 
     showDetail() {
       const card = this.one(".dnv-detail");
       if (card.contains(document.activeElement)) this.one(".dnv-scroll").focus({ preventScroll: true });
-      card.hidden = !this.arrow;
-      if (!this.arrow) return card.replaceChildren();
-      const { source, target, band } = this.arrow;
-      const { parts, more } = this.seen(this.arrow);
-      const ends = [...new Set([source, target])].map((lane) => this.run.lanes[lane]).join(" → ");
+      card.hidden = !this.chosen.length;
+      if (card.hidden) return card.replaceChildren();
+      const seen = this.chosen.map((arrow) => this.seen(arrow));
+      const records = Map.groupBy(seen.flatMap((each) => each.parts), (part) => part.record);
+      const [first] = records.values();
+      const isOne = records.size === 1 && first.length === 1;
+      const more = Math.max(...seen.map((each) => each.more));
       const close = make("button", "dnv-close", "✕");
       close.ariaLabel = "Close";
-      close.onclick = () => this.open(null);
+      close.onclick = () => this.open([]);
       card.replaceChildren(
-        make("h3", "", `${ends}, ${this.run.bands[band].name}`),
+        make("h3", "", isOne ? first[0].route : this.ends()),
         close,
-        ...parts.map((part) => this.describe(part, parts.length > 1)),
-        more ? note(`… and ${number(more)} more like these, folded away.`) : "",
+        ...[...records.values()].map((parts) => this.describe(parts, records.size > 1)),
+        more ? note(`More are folded away: ${seen.length > 1 ? "at least " : ""}${number(more)} like these.`) : "",
       );
       const linked = card.querySelector(".dnv-linked");
       card.scrollTop = linked && linked !== card.children[2] ? linked.offsetTop : 0;
     }
 
-    describe(part, isAmongOthers) {
-      const { round, words } = this.run.facts.get(part.record);
-      const terms = ["Question", part.question, ...words.slice(0, words[0] === "Mechanism" ? 2 : 0), "Payload", part.payload];
-      terms.push(...words.slice(words[0] === "Mechanism" ? 2 : 0));
+    ends() {
+      const side = (end) => {
+        const names = distinct(this.chosen.map((arrow) => this.run.lanes[arrow[end]]));
+        return names.length > 2 ? `${names[0]} and others` : names.join(" and ");
+      };
+      return distinct([side("source"), side("target")]).join(" → ");
+    }
+
+    // One record, from those parts of it that are open.
+    describe(parts, isAmongOthers) {
+      const [{ record, route }] = parts;
+      const { round, words } = this.run.facts.get(record);
+      const told = (what, briefly) => {
+        const isSame = distinct(parts.map((part) => part[what])).length === 1;
+        return isSame ? parts[0][what] : parts.map((part) => `${part.name}: ${part[briefly]}`).join("\n");
+      };
+      const terms = ["Question", told("question", "question"), "Payload", told("payload", "label"), ...words];
       const list = make("dl");
       for (let at = 0; at < terms.length; at += 2) {
         if (terms[at + 1]) list.append(make("dt", "", terms[at]), make("dd", "", terms[at + 1]));
       }
-      const link = make(this.name === undefined ? "span" : "a", "", `${part.record}`);
-      if (this.name !== undefined) link.href = this.hash(part.record);
-      list.append(make("dt", "", "Record"), make("dd", "", link, `, in round ${number(round)}`));
-      const isLinked = isAmongOthers && part.record === this.record;
-      return make("div", isLinked ? "dnv-linked" : "", make("h4", "", part.route), list);
+      const link = make(this.name === undefined ? "span" : "a", "", `record ${record}`);
+      if (this.name !== undefined) link.href = this.hash(record);
+      list.append(make("dt", "", "Place"), make("dd", "", link, `, in round ${number(round)}`));
+      if (!isAmongOthers) return make("div", "", list);
+      const heading = make("h4", "", parts.length > 1 ? `Record ${record}` : route);
+      return make("div", record === this.record ? "dnv-linked" : "", heading, list);
     }
 
     showPerson() {
@@ -407,7 +453,7 @@
       if (!actor.person) {
         return card.replaceChildren(heading, note("Their spending and an observer's belief come from an audit, and this picture was given none. deniable view includes one."));
       }
-      const { steps, total, losses, values, whyNot } = actor.person;
+      const { steps, total, losses, values, prior, whyNot } = actor.person;
       if (!steps.length) return card.replaceChildren(heading, make("p", "", "The transcript holds no answer of theirs."), whyNot ? note(whyNot) : "");
 
       const last = this.position === this.end ? Infinity : (this.run.bands[this.position - 1]?.last ?? 0);
@@ -415,38 +461,50 @@
       this.answer = null;
       const now = steps[stop];
       const spent = now?.spent ?? "0";
-      const { budget } = this.run;
+      const belief = now ? now.belief : prior;
       const scrolled = card.querySelector(".dnv-steps")?.scrollTop ?? 0;
       card.replaceChildren(
         heading,
-        make("p", "dnv-spent", "Spent ", make("strong", "", `ε = ${spent}`), budget ? ` of a budget of ${+budget.toPrecision(6)}` : ""),
-        budget ? meter((spent === "∞" ? Infinity : +spent || 0) / budget) : "",
+        ...this.spending(spent),
         make("h4", "", `An observer's belief, ${now ? `after round ${number(now.round)}` : "before any answer"}`),
-        ...(now?.belief ? this.belief(values, now.belief) : [note(whyNot || "The observer starts with every value equally likely.")]),
+        ...(belief ? this.belief(values, belief, prior) : [note(`It cannot be computed. ${whyNot}`)]),
         this.story(steps, stop),
         total > steps.length ? note(`${steps.length} of their ${number(total)} answers are listed. The figures count all.`) : "",
-        note(`Their loss in the whole run: ${losses.map((loss, at) => `${LOSSES[at]} ${loss}`).join(", ")}.`),
+        losses ? note(`Their ε in the whole run: ${losses}.`) : "",
       );
       const list = card.querySelector(".dnv-steps");
       const row = list.querySelector(".dnv-now");
       list.scrollTop = row ? Math.min(Math.max(scrolled, row.offsetTop + row.offsetHeight - list.clientHeight), row.offsetTop - 24) : 0;
     }
 
-    belief(values, belief) {
-      const shares = belief.split(" ").map(Number);
-      const most = Math.max(...shares);
-      if (values.length <= MOST_LABELLED_BARS) {
-        const cells = shares.flatMap((share, at) => [make("span", "", values[at]), meter(share), make("span", "", percent(share))]);
-        return [make("div", "dnv-beliefs", ...cells)];
+    spending(spent) {
+      const [epsilon, delta, budget] = this.run.budget ?? [];
+      const figure = make("strong", "", `ε = ${spent}`);
+      if (!budget) return [make("p", "dnv-spent", "Spent ", figure)];
+      if (delta) {
+        const why = `With δ > 0 the budget, ${budget}, may bear more than this plain sum.`;
+        return [make("p", "dnv-spent", "Their questions add up to ", figure), note(why)];
       }
+      const share = spent === "∞" ? 1 : spent / epsilon;
+      return [make("p", "dnv-spent", "Spent ", figure, ` of a budget of ${budget}`), meter("dnv-meter", share)];
+    }
+
+    belief(values, ...beliefs) {
+      const [shares, priors] = beliefs.map((belief) => belief.split(" ").map(Number));
+      const start = note("The marks show the start: all values equally likely.");
+      if (values.length <= MOST_LABELLED_BARS) {
+        const row = (share, at) => [make("span", "", values[at]), meter("dnv-meter", share, priors[at]), make("span", "", percent(share))];
+        return [make("div", "dnv-beliefs", ...shares.flatMap(row)), start];
+      }
+      const most = Math.max(...shares);
+      const top = Math.max(most, ...priors);
       const bars = shares.map((share, at) => {
-        const bar = make("i");
-        bar.style.height = `${(100 * share) / most}%`;
+        const bar = meter("", share / top, priors[at] / top);
         bar.title = `${values[at]}: ${percent(share)}`;
         return bar;
       });
-      const ends = [values[0], `tallest bar: ${percent(most)}`, values.at(-1)];
-      return [make("div", "dnv-bars", ...bars), make("div", "dnv-ends", ...ends.map((words) => make("span", "", words)))];
+      const ends = [values[0], `tallest bar: ${percent(most)}`, values.at(-1)].map((words) => make("span", "", words));
+      return [make("div", "dnv-bars", ...bars), make("div", "dnv-ends", ...ends), start];
     }
 
     story(steps, stop) {

@@ -1,0 +1,108 @@
+"""Draw a run, or two side by side, as one HTML page that works offline, or as an SVG.
+
+The page has a sequence diagram to step through, each actor's view, and the audit's verdict.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ...actors import Protocol
+from ...mechanisms import ParameterError
+from ...transcripts import Transcript, replacing
+from ...transcripts.viewer import View, page, svg
+from ..catalogue import find, protocol_of
+from ..parameters import integer
+from ._files import check_outputs
+from ._output import say
+from ._parser import Parser, checked
+from ._progress import progress
+from ._protocol_options import scripts_print_aside
+from ._report import caveat_lines
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("view", "A.dnt [B.dnt] [options]", __doc__)
+    parser.add_argument("files", metavar="A.dnt [B.dnt]", nargs="+")
+    parser.add_argument("--out", metavar="FILE", help="PAGE.html or DIAGRAM.svg. Default: A.html.")
+    parser.add_argument(
+        "--script",
+        metavar="PROTOCOL",
+        action="append",
+        default=[],
+        help="file.py:name, for the audit of a run that is not built in. Once for each such run.",
+    )
+    parser.add_argument(
+        "--user",
+        metavar="ROW",
+        type=checked(integer),
+        action="append",
+        default=[],
+        help="Give this user a lane of their own, however large the run. It can be repeated.",
+    )
+    parser.add_argument(
+        "--rounds", metavar="FIRST-LAST", type=checked(_rounds), help="Unfold these rounds."
+    )
+    parser.flag("--no-audit", "Leave out the audit, which takes most of the time on a large run.")
+    parser.flag("--force", "Replace FILE if it exists.")
+    options = parser.read(arguments)
+    if len(options.files) > 2:
+        parser.error(f"Give one transcript or two, not {len(options.files)}. --out names the page")
+    transcripts = [Transcript.open(file) for file in options.files]
+    out = options.out or _named_after(options.files)
+    check_outputs(
+        {"--out": (out, (".html", ".svg"))},
+        inputs=[*options.files, *options.script],
+        force=options.force,
+    )
+    is_page = out.lower().endswith(".html")
+    with scripts_print_aside(), progress("Drawing"):
+        views = [View(t, users=options.user, rounds=options.rounds) for t in transcripts]
+        if is_page and not options.no_audit:
+            views = _audited(views, options.script)
+        if len({transcript.protocol for transcript in transcripts}) < len(views):
+            views = [
+                attrs.evolve(view, title=f"{view.transcript.protocol} ({Path(file).name})")
+                for view, file in zip(views, options.files, strict=True)
+            ]
+        drawn = page(*views) if is_page else svg(*views)
+    with replacing(out) as draft:
+        draft.write_text(drawn, "utf-8", newline="\n")  # the page's policy holds its script's hash
+    say(f"Wrote {out}." + (f" Open it in a browser: {Path(out).resolve().as_uri()}" * is_page))
+    say(*dict.fromkeys(line for transcript in transcripts for line in caveat_lines(transcript)))
+    return 0
+
+
+def _rounds(text: str) -> range:
+    first, dash, last = text.partition("-")
+    if not first or (dash and not last) or integer(first) > integer(last or first):
+        raise ValueError(f"must be a round or a range such as 500-520, not {text!r}")
+    return range(integer(first), integer(last or first) + 1)
+
+
+def _named_after(files: list[str]) -> str:
+    return str(Path(files[0]).with_name("-and-".join(Path(file).stem for file in files) + ".html"))
+
+
+def _audited(views: list[View], scripts: list[str]) -> list[View]:
+    """Each run with its audit, by the script that has its protocol's name, or else a built-in."""
+    from ...audits import audit
+
+    given = {protocol.name: protocol for protocol in map(find, scripts)}
+    names = [view.transcript.protocol for view in views]
+    if strangers := [name for name in given if name not in names]:
+        raise ParameterError(
+            f"--script names {strangers[0]}, but the run is of {' and '.join(map(repr, names))}."
+        )
+    return [
+        attrs.evolve(view, audit=audit(view.transcript, given.get(name) or _built_in(view)))
+        for view, name in zip(views, names, strict=True)
+    ]
+
+
+def _built_in(view: View) -> Protocol[Any] | None:
+    try:
+        return protocol_of(view.transcript)
+    except ParameterError:
+        return None  # the audit says what it could not do without the script
