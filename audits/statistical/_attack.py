@@ -18,7 +18,7 @@ from ._events import Event
 from ._flatten import flatten
 from ._hashes import hash_guesses
 from ._learning import learn, likelihood_ratio
-from ._sampler import Clock, Sampler
+from ._sampler import Clock, Pool, Sampler
 from ._table import Batch, Table
 from ._workers import Job, Workers
 
@@ -28,9 +28,8 @@ Features = Callable[[Any, Any, Any], Any]
 AUDIT = "black-box attack"
 _FIRST_STAGE = 64
 _STAGES = 14
-_LEAST_RUNS = 16
-_POOL_BYTES = 1 << 28
-_SHORTLIST = 6
+LEAST_RUNS = 16
+_SHORTLIST = 4
 
 
 def attack(
@@ -65,7 +64,7 @@ def attack(
     """
     epsilon = 0.0 if epsilon == 0 and epsilon is not False else positive("epsilon", epsilon)
     delta, alpha, clock = probability("delta", delta), check_alpha(alpha), Clock(seconds)
-    runs = None if runs is None else whole("runs", runs, _LEAST_RUNS)
+    runs = None if runs is None else whole("runs", runs, LEAST_RUNS)
     target = _Target(sample, features, *_numbered(pairs))
     with Workers(target, workers) as pool:
         search = _Search(target, Sampler(pool, seed, progress, AUDIT), delta)
@@ -142,65 +141,65 @@ class _Test(NamedTuple):
 class _Search:
     def __init__(self, target: _Target, sampler: Sampler, delta: float) -> None:
         self._target, self._sampler, self._delta = target, sampler, delta
-        self._pool: dict[int, list[Batch]] = {s: [] for pair in target.pairs for s in pair}
+        self._pool, self._sources = Pool(sampler), sorted({s for p in target.pairs for s in p})
+        self._merits: dict[int, float] = {}  # by pair, the least recently rated first
         self.learnt = 0
 
     def once(self, runs: int, alpha: float) -> list[_Test]:
-        self._sampler.expected = runs // 2 * len(self._pool) + 2 * (runs - runs // 2)
-        self._fill(min(runs // 2, _FIRST_STAGE))
-        self._fill(runs // 2)
+        self._sampler.expected = runs // 2 * len(self._sources) + 2 * (runs - runs // 2)
+        self._pool.fill(self._sources, min(runs // 2, _FIRST_STAGE))
+        self._pool.fill(self._sources, runs // 2)
         best = self._best()
         return [self._test(*best, runs - self.learnt, alpha, keep=False)]
 
     def in_stages(self, epsilon: float, alpha: float, clock: Clock) -> list[_Test]:
         """A union bound covers all stages, so it is valid to stop at any of them."""
         tests: list[_Test] = []
+        first = self._pool.warm_up(self._sources, _FIRST_STAGE, clock)
         for stage in range(_STAGES):
-            size = _FIRST_STAGE << stage
-            self._fill(size)
-            tests.append(self._test(*self._best(), size, alpha, keep=2 * size <= self._room()))
+            size = first << stage
+            self._pool.fill(self._sources, size)
+            keep = 2 * size <= self._pool.room(self._sources)
+            tests.append(self._test(*self._best(), size, alpha, keep=keep))
             left = min(_STAGES - 1 - stage, clock.stages_left())
-            if tests[-1].bound > epsilon or (left < 1 and stage > 0):
+            if tests[-1].bound > epsilon or left < 1:
                 break
-            self._sampler.expected = (size << int(left)) * (len(self._pool) + 2)
+            self._sampler.expected = (size << int(left)) * (len(self._sources) + 2)
         return tests
 
-    def _room(self) -> int:
-        """How many runs of each input may be kept to learn from."""
-        room = _POOL_BYTES / len(self._pool) / max(1.0, self._sampler.bytes_per_run)
-        return max(_FIRST_STAGE, int(room))
-
-    def _fill(self, size: int) -> None:
-        size = min(size, self._room())
-        have = {source: sum(b.size for b in batches) for source, batches in self._pool.items()}
-        for count in sorted(set(have.values())):
-            if count < size:
-                sources = [source for source in have if have[source] == count]
-                for source, batch in self._sampler.draw(sources, size - count):
-                    self._pool[source].append(batch)
-
     def _best(self) -> tuple[tuple[int, int], Event | None]:
-        size = self.learnt = min(sum(b.size for b in batches) for batches in self._pool.values())
-        numbers = list(range(len(self._target.pairs)))
-        if len(numbers) > _SHORTLIST and size > 2048:
-            few = max(2048, size * _SHORTLIST // (2 * len(numbers)))
-            merits = [_merit(event) for event in self._learn(numbers, few)]
-            numbers = sorted(numbers, key=lambda number: -merits[number])[: _SHORTLIST // 2]
-        learnt = zip(numbers, self._learn(numbers, size), strict=True)
-        number, event = max(learnt, key=lambda each: _merit(each[1]))
-        return self._target.pairs[number], event
+        size = self.learnt = min(map(self._pool.size, self._sources))
+        events = {number: self._learn(number, size) for number in self._shortlist(size)}
+        for number, event in events.items():
+            self._merits.pop(number, None)
+            self._merits[number] = _merit(event)
+        number = max(events, key=self._merits.__getitem__)
+        return self._target.pairs[number], events[number]
 
-    def _learn(self, numbers: list[int], size: int) -> Iterable[Event | None]:
-        for number in numbers:
-            pair, own = self._target.pairs[number], _features_name(number)
-            one, other = (Table(self._pool[source]).halves(size) for source in pair)
-            yield learn(
-                (one[0], other[0]),
-                (one[1], other[1]),
-                likelihood_ratio(self._delta),
-                wanted=lambda name, own=own: _FEATURES not in name or own in name,
-                guesses=hash_guesses([self._target.inputs[source] for source in pair]),
-            )
+    def _shortlist(self, size: int) -> list[int]:
+        """Of many pairs: the leaders so far, the best at a glance, and the longest neglected."""
+        numbers = list(range(len(self._target.pairs)))
+        if len(numbers) <= _SHORTLIST or size <= 2 * _FIRST_STAGE:
+            return numbers
+        if not self._merits:
+            self._merits = {n: _merit(self._learn(n, min(size, 2048))) for n in numbers}
+        chosen = sorted(numbers, key=lambda number: -self._merits[number])[: _SHORTLIST - 2]
+        others = [number for number in self._merits if number not in chosen]
+        few = min(size, max(4096, 8 * size // len(others)))
+        chosen.append(max(others, key=lambda number: _merit(self._learn(number, few, True))))
+        return [*chosen, next(number for number in others if number not in chosen)]
+
+    def _learn(self, number: int, size: int, is_hasty: bool = False) -> Event | None:
+        pair, own = self._target.pairs[number], _features_name(number)
+        one, other = (Table(self._pool.batches[source]).halves(size) for source in pair)
+        return learn(
+            (one[0], other[0]),
+            (one[1], other[1]),
+            likelihood_ratio(self._delta),
+            wanted=lambda name: _FEATURES not in name or own in name,
+            guesses=hash_guesses([self._target.inputs[source] for source in pair]),
+            is_hasty=is_hasty,
+        )
 
     def _test(
         self, pair: tuple[int, int], event: Event | None, size: int, alpha: float, *, keep: bool
@@ -212,7 +211,7 @@ class _Search:
         for source, batch in self._sampler.draw(pair, size):
             hits[source] += int(event.holds(Table([batch])).sum())
             if keep:
-                self._pool[source].append(batch)
+                self._pool.batches[source].append(batch)
         more, fewer = pair[event.favoured], pair[1 - event.favoured]
         bound = epsilon_bound(hits[more], hits[fewer], size, alpha, self._delta)
         return _Test(bound, ceiling, size, event, (more, fewer), (hits[more], hits[fewer]))
@@ -241,6 +240,8 @@ def _finding(
             f"{learnt + last.size:,} runs of each input, in {pairs}. So many can show an ε of up "
             f"to {last.ceiling:.2f}{', too little to refute the claim' * (last.ceiling <= epsilon)}."
         )
+        if not best.bound:
+            tried += " The inputs could not be told apart at all."
     if best.bound <= epsilon:
         return Finding(AUDIT, "nothing found", tried, epsilon_lower=best.bound)
     one, other = (brief(target.inputs[source]) for source in best.sources)

@@ -12,8 +12,6 @@ from ._codes import Coding
 from ._features import Both, Feature, tally
 from ._table import WORDS_BELOW, Table
 
-_SHOWN = 3
-
 
 def _keys(parts: Sequence[Coding], table: Table) -> Array:
     """One number for each combination of cells. Past 2⁵² combinations, a hash of it."""
@@ -77,7 +75,38 @@ class Evidence:
         return total
 
 
-Scorer = Feature | Lookup | Evidence
+@attrs.frozen(eq=False)
+class Condition:
+    """A feature lies in the cells from `first` to `last`."""
+
+    coding: Coding
+    first: int
+    last: int
+
+    def __call__(self, table: Table) -> Array:
+        codes = self.coding(table)
+        return (codes >= self.first) & (codes <= self.last)
+
+    def describe(self, table: Table) -> str:
+        return _span(self.coding.feature, self(table), table)
+
+
+@attrs.frozen(eq=False)
+class Rule:
+    """Scores a run by how many of the first conditions it meets."""
+
+    conditions: tuple[Condition, ...]
+    favoured: int
+
+    def __call__(self, table: Table) -> Array:
+        holds, score = np.ones(table.size, bool), np.zeros(table.size, np.uint8)
+        for condition in self.conditions:
+            holds &= condition(table)
+            score += holds
+        return score
+
+
+Scorer = Feature | Rule | Lookup | Evidence
 
 
 @attrs.frozen(eq=False)
@@ -107,50 +136,58 @@ class Event:
         if not inside.any():
             return "a rare combination of values"
         if isinstance(scorer, Feature):
-            values = np.unique(scorer(table)[inside])
-            if len(values) == 1 or self.threshold <= WORDS_BELOW:
-                return _is_one_of(scorer, values.tolist(), table)
-            words = "" if self.is_above or values[0] > WORDS_BELOW else ", or is no number"
-            side = "least" if self.is_above else "most"
-            return f"{scorer.name} is at {side} {_short(self.threshold, table)}{words}"
+            return _span(scorer, inside, table)
+        if isinstance(scorer, Rule):
+            met = scorer.conditions[: int(self.threshold)]
+            return " and ".join(condition.describe(table) for condition in met)
         if isinstance(scorer, Lookup):
             return _combinations(scorer.parts, table, inside)
         parts = list(dict.fromkeys(part for lookup in scorer.lookups for part in lookup.parts))
         scores = scorer(table)
-        row = int(scores.argmax() if self.is_above else scores.argmin())
-        example = " and ".join(_cell(part, table, row) for part in parts[:_SHOWN])
-        return (
-            f"the evidence of {len(parts)} values, added up, passes a threshold "
-            f"(as in a run where {example}{', …' if len(parts) > _SHOWN else ''})"
-        )
+        example = _case(parts, table, int(scores.argmax() if self.is_above else scores.argmin()))
+        return f"{len(parts)} values together point to this input, as when {example}"
+
+
+def _span(feature: Feature, rows: Array, table: Table) -> str:
+    """Words for an interval of a feature's values, from the rows that lie in it."""
+    everything = feature(table)
+    values: list[float] = np.unique(everything[rows]).tolist()
+    low, high, name = values[0], values[-1], feature.name
+    if feature.is_claim and low == high:
+        return name if low else f"not ({name})"
+    if (low == high and feature.is_plain) or high <= WORDS_BELOW:
+        more = f" or one of {len(values) - 6:,} other values" if len(values) > 6 else ""
+        return f"{name} is {' or '.join(map(table.spell, values[:6]))}{more}"
+    if low <= WORDS_BELOW:
+        return f"{name} is at most {_short(high, table)}, or is no number"
+    if high == everything.max():
+        return f"{name} is at least {_short(low, table)}"
+    if low == everything.min():
+        return f"{name} is at most {_short(high, table)}"
+    return f"{name} is from {_short(low, table)} to {_short(high, table)}"
 
 
 def _short(value: float, table: Table) -> str:
-    return f"{value:.6g}" if value % 1 and abs(value) > 1e-300 else table.spell(value)
+    return f"{value:.6g}" if 1e-300 < abs(value) < 1e5 else table.spell(value)
 
 
-def _is_one_of(feature: Feature, values: list[float], table: Table) -> str:
-    if feature.is_claim and len(values) == 1:
-        return feature.name if values[0] else f"not ({feature.name})"
-    more = f" or one of {len(values) - 6:,} other values" if len(values) > 6 else ""
-    return f"{feature.name} is {' or '.join(map(table.spell, values[:6]))}{more}"
-
-
-def _cell(part: Coding, table: Table, row: int) -> str:
-    codes = part(table)
-    values = part.feature(table)[codes == codes[row]]
-    low, high = float(values.min()), float(values.max())
-    if low == high or low <= WORDS_BELOW:
-        return _is_one_of(part.feature, np.unique(values).tolist(), table)
-    return f"{part.feature.name} is from {_short(low, table)} to {_short(high, table)}"
+def _case(parts: Sequence[Coding], table: Table, row: int) -> str:
+    cells = [_span(part.feature, part(table) == part(table)[row], table) for part in parts[:4]]
+    return " and ".join(cells + ["so on"] * (len(parts) > 4))
 
 
 def _combinations(parts: Sequence[Coding], table: Table, inside: Array) -> str:
     keys = _keys(parts, table)
+    if len(parts) == 1:  # neighbouring cells read as one stretch
+        seen = np.unique(keys)
+        is_in = np.isin(seen, keys[inside])
+        keys = np.cumsum(np.append(True, is_in[1:] != is_in[:-1]))[np.searchsorted(seen, keys)]
     common = Counter(keys[inside].tolist()).most_common()
-    shown = common[: _SHOWN if len(parts) <= 4 else 1]
-    rows = [int((keys == key).argmax()) for key, _ in shown]
-    cases = [" and ".join(_cell(part, table, row) for part in parts) for row in rows]
+    shown = [keys == key for key, _ in common[: max(1, 4 // len(parts))]]
+    if len(parts) == 1:
+        cases = [_span(parts[0].feature, rows, table) for rows in shown]
+    else:
+        cases = [_case(parts, table, int(rows.argmax())) for rows in shown]
     if others := len(common) - len(shown):
         cases.append(f"one of {others:,} other such cases" if others > 1 else "one other such case")
     return ", or ".join(cases)

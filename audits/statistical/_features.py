@@ -4,6 +4,7 @@ These are guesses, made on runs that the final test never sees. A poor one costs
 """
 
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
@@ -29,6 +30,8 @@ class Feature:
     name: str
     read: Callable[[Table], Array]
     is_claim: bool = False
+    is_plain: bool = True
+    """Whether a reader could work it out from its name."""
 
     def __call__(self, table: Table) -> Array:
         with np.errstate(all="ignore"):
@@ -51,7 +54,7 @@ def block_names(both: Both, wanted: Callable[[str], bool]) -> list[str]:
 
 
 def columns(both: Both, names: Sequence[str]) -> list[Feature]:
-    """The columns that vary; of a long list, its ends and the entries that differ most."""
+    """The columns that vary, once each; of a long list, its ends and the entries that differ most."""
     found: list[Feature] = []
     for name in names:
         if ITEM not in name:
@@ -60,12 +63,12 @@ def columns(both: Both, names: Sequence[str]) -> list[Feature]:
         width = max(len(table.block(name)) for table in both)
         indices = range(width) if width <= _MOST_COLUMNS else _promising(both, name, width)
         found += [column(name, index) for index in indices]
-    return [feature for feature in found if _varies(feature, both)]
-
-
-def _varies(feature: Feature, both: Both) -> bool:
-    one, other = feature.read(both[0]), feature.read(both[1])
-    return bool((one != one[0]).any() or (other != one[0]).any())
+    distinct: dict[tuple[int, int], Feature] = {}
+    for feature in sorted(found, key=lambda feature: ".values()" in feature.name):
+        one, other = (np.ascontiguousarray(feature.read(table)) for table in both)
+        if (one != one[0]).any() or (other != one[0]).any():
+            distinct.setdefault((zlib.crc32(one.data), zlib.crc32(other.data)), feature)
+    return list(distinct.values())
 
 
 def _promising(both: Both, name: str, width: int) -> list[int]:
@@ -120,9 +123,7 @@ def _of_digits(feature: Feature, both: Both) -> Iterator[Feature]:
         yield Feature(f"the fractional part of {name}", lambda t: np.round(read(t) % 1, 9) % 1)
     for values in seen:
         if len(values) > _FEW and (step := _grid(values)) not in (0, 1):
-            yield Feature(
-                f"{name} mod {step:g}", lambda t, s=step: np.round(read(t) / s % 1, 6) % 1 * s
-            )
+            yield Feature(f"{name} mod {step:g}", lambda t, s=step: np.round(read(t) % s, 9) % s)
             return
 
 
@@ -276,7 +277,7 @@ def _discriminant(
 
     terms = " ".join(f"{weights[i]:+.3g}·{features[i].name}" for i in heaviest[:3].tolist())
     more = f" + … ({len(features)} terms)" if len(features) > 3 else ""
-    return Feature(f"the weighted sum {terms.removeprefix('+')}{more}", read)
+    return Feature(f"the weighted sum {terms.removeprefix('+')}{more}", read, is_plain=False)
 
 
 def tally(one: Array, other: Array) -> tuple[Array, Array, Array]:

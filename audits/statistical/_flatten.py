@@ -7,21 +7,22 @@ company could tell two inputs apart, and a correct mechanism would be accused.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
 
 from ...mechanisms import Array, ParameterError
+from ...transcripts import printable
 from ._table import ABSENT, ITEM, NEGATIVE_ZERO, Batch, Block, code_of_word
 
-Shape = Literal["number", "word", "text", "array", "list", "set", "dict", "object"]
+Shape = Literal["number", "word", "text", "array", "matrix", "list", "set", "dict", "object"]
 
 LOW_BITS = " mod 2³²"
 """Ends the name of the block that keeps what a float loses of numbers past 2⁵³."""
@@ -32,18 +33,29 @@ _MOST_SPELLED_ITEMS = 8
 _MOST_LETTERS = 256
 _MOST_DEPTH = 12
 _MOST_WORDS = 4096
+_SCALARS = frozenset({int, float, bool, str, type(None), np.int64, np.float64, np.bool_})
 _NUMERAL = re.compile(r"-?\d{1,40}(?:\.\d+)?(?:e[-+]?\d{1,3})?", re.ASCII)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @attrs.frozen(repr=False)
-class Raised:
-    """The output of a run that ended in an exception."""
+class Word:
+    """A value that is only ever compared. It shows as `text`; `identity` tells it from others."""
 
-    kind: str
+    text: str
+    identity: str = ""
 
     def __repr__(self) -> str:
-        return f"a raised {self.kind}"
+        return f"{self.text}\0{self.identity}"
+
+
+def raised(error: BaseException) -> Word:
+    """The output of a run that ended in an exception."""
+    return Word(f"a raised {type(error).__name__}")
+
+
+class _Matrix(NamedTuple):
+    array: Array
 
 
 def flatten(named: Mapping[str, Any], size: int) -> Batch:
@@ -56,7 +68,9 @@ def flatten(named: Mapping[str, Any], size: int) -> Batch:
 
 @cache
 def _shape_of(kind: type) -> Shape:
-    if issubclass(kind, Enum | Raised | BaseException | type) or kind is type(None):
+    if kind is _Matrix:
+        return "matrix"
+    if issubclass(kind, Enum | Word | BaseException | type) or kind is type(None):
         return "word"
     if issubclass(kind, Real | Decimal | np.bool_) and not issubclass(kind, np.timedelta64):
         return "number"
@@ -146,6 +160,9 @@ class _Flattener:
             if given.ndim == 1:
                 self._put_numbers(name, rows, given)
             else:
+                if given.ndim > 2:
+                    self._put(f"{name}.shape[0]", rows, np.full(self.size, given.shape[1]))
+                    name += ".flat"
                 lengths = np.full(self.size, given[0].size)
                 self._put(f"len({name})", rows, lengths)
                 self._put_numbers(f"{name}{ITEM}", rows, given.ravel(), lengths)
@@ -156,12 +173,11 @@ class _Flattener:
         return _shape_of(part.__class__) in ("array", "list") and len(part) == self.size
 
     def _add(self, name: str, rows: Array, values: list[Any], depth: int) -> None:
-        shapes: dict[type, Shape] = {kind: _shape_of(kind) for kind in set(map(type, values))}
-        present = set(shapes.values())
-        if "array" in present:
+        shapes = _shapes(values)
+        if "array" in shapes.values():
             values = [_unwrapped(v) if shapes[type(v)] == "array" else v for v in values]
-            shapes = {kind: _shape_of(kind) for kind in set(map(type, values))}
-            present = set(shapes.values())
+            shapes = _shapes(values)
+        present = set(shapes.values())
         if present & {"number", "word", "text"}:
             self._put_scalars(name, rows, values, shapes)
         if depth >= _MOST_DEPTH:
@@ -169,36 +185,40 @@ class _Flattener:
         lists: dict[int, Any] = {}
         for shape in sorted(present - {"number", "word"}):
             at = [i for i, value in enumerate(values) if shapes[type(value)] == shape]
-            some = values if len(at) == len(values) else [values[i] for i in at]
+            some = [values[i] for i in at]
             if shape == "text":
                 self._add_texts(name, rows[at], some)
             elif shape == "dict":
-                self._add_lists(f"list({name})", rows[at], some, _MOST_DEPTH)
-                self._add_fields(name, rows[at], some, depth, by_key=True)
+                self._add_dicts(name, rows[at], some, depth)
             elif shape == "object":
-                self._add_fields(name, rows[at], list(map(_fields, some)), depth, by_key=False)
+                self._add_fields(rows[at], list(map(_fields, some)), depth, lambda k: f"{name}.{k}")
+            elif shape == "matrix":
+                arrays = [matrix.array for matrix in some]
+                self._put(f"{name}.shape[0]", rows[at], np.array([len(a) for a in arrays]))
+                self._add_lists(f"{name}.flat", rows[at], [a.ravel() for a in arrays], depth)
             else:
                 lists.update(zip(at, map(_sorted, some) if shape == "set" else some, strict=True))
         if lists:
             at = sorted(lists)
             self._add_lists(name, rows[at], [lists[i] for i in at], depth)
 
+    def _add_dicts(self, name: str, rows: Array, dicts: list[Any], depth: int) -> None:
+        """By position too: the order of keys may leak, and keys may be random."""
+        self._add_lists(f"{name}.keys()", rows, dicts, _MOST_DEPTH)
+        self._add_lists(f"{name}.values()", rows, [[*d.values()] for d in dicts], _MOST_DEPTH)
+        self._add_fields(rows, dicts, depth, partial(_child, "" if name == "output" else name))
+
     def _add_fields(
-        self, name: str, rows: Array, dicts: list[Any], depth: int, *, by_key: bool
+        self, rows: Array, dicts: list[Any], depth: int, name_of: Callable[[Any], str]
     ) -> None:
-        columns: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+        names: dict[tuple[type, Any], str] = {}
+        columns: dict[str, dict[int, Any]] = defaultdict(dict)
         for row, fields in enumerate(dicts):
             for key, value in fields.items():
-                at, values = columns[type(key), key]
-                at.append(row)
-                values.append(value)
-        merged: dict[str, dict[int, Any]] = defaultdict(dict)
-        for (_, key), (at, values) in columns.items():
-            child = _child("" if name == "output" else name, key) if by_key else f"{name}.{key}"
-            merged[child].update(zip(at, values, strict=True))
-        for child, found in merged.items():
-            at = sorted(found)
-            self._add(child, rows[at], [found[i] for i in at], depth + 1)
+                typed = key.__class__, key  # 1 and True are one key, and two spellings
+                columns[names.get(typed) or names.setdefault(typed, name_of(key))][row] = value
+        for name, found in columns.items():
+            self._add(name, rows[list(found)], list(found.values()), depth + 1)
 
     def _add_lists(self, name: str, rows: Array, lists: list[Any], depth: int) -> None:
         kinds = set(map(type, lists))
@@ -208,13 +228,14 @@ class _Flattener:
             self._put_numbers(f"{name}{ITEM}", rows, np.concatenate(lists), lengths)
             return
         if not kinds <= {list, tuple, dict}:
-            lists = [list(islice(items, 1 << 20)) for items in lists]
+            lists = [list(v if hasattr(v, "__len__") else islice(v, _MOST_ITEMS)) for v in lists]
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
         self._put(f"len({name})", rows, lengths)
         items = list(chain.from_iterable(lists))
-        shapes: dict[type, Shape] = {kind: _shape_of(kind) for kind in set(map(type, items))}
-        if depth >= _MOST_DEPTH:  # keys, or the end of the descent: a tuple counts as one word
-            shapes = {kind: "word" if kind is tuple else shape for kind, shape in shapes.items()}
+        shapes = _shapes(items)
+        if shapes.keys() & {tuple, list, dict}:  # a shuffled record can be known by its content
+            items = [Word(repr(item)) if _is_record(item) else item for item in items]
+            shapes[Word] = "word"
         self._put_scalars(f"{name}{ITEM}", rows, items, shapes, lengths)
         if depth >= _MOST_DEPTH or set(shapes.values()) <= {"number", "word"}:
             return
@@ -309,7 +330,8 @@ class _Flattener:
         if word not in self._codes:
             self._codes[word] = code_of_word(word)
             if len(self.words) < _MOST_WORDS:
-                self.words[self._codes[word]] = word if len(word) <= 60 else f"{word[:57]}..."
+                shown = printable(word[:200].partition("\0")[0])
+                self.words[self._codes[word]] = shown if len(shown) <= 60 else f"{shown[:59]}…"
         return self._codes[word]
 
 
@@ -320,10 +342,22 @@ def _child(name: str, key: Any) -> str:
     return f"{name or 'output'}[{_word(key)}]"
 
 
+def _shapes(values: list[Any]) -> dict[type, Shape]:
+    return {kind: _shape_of(kind) for kind in set(map(type, values))}
+
+
 def _unwrapped(value: Any) -> Any:
-    """A flat numeric array, or else plain Python values."""
+    """A numeric vector or `_Matrix`, or else plain Python values."""
     array = np.asarray(value)
-    return array.ravel() if array.ndim and _is_numeric(array) else array.tolist()
+    if not array.ndim or not _is_numeric(array):
+        return array.tolist()
+    return array if array.ndim == 1 else _Matrix(array)
+
+
+def _is_record(item: Any) -> bool:
+    if item.__class__ not in (tuple, list, dict) or len(item) > 4:
+        return False
+    return _SCALARS.issuperset(map(type, item.values() if item.__class__ is dict else item))
 
 
 def _sorted(items: Set[Any]) -> Sequence[Any]:

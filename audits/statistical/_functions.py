@@ -13,7 +13,7 @@ import numpy as np
 from ...mechanisms import ParameterError
 from .._findings import Finding, Progress
 from ._attack import Features, attack, brief
-from ._flatten import Raised
+from ._flatten import raised
 
 _ALL_PAIRS_UP_TO = 6
 _MOST_INPUTS = 32
@@ -153,7 +153,7 @@ class _Calls:
             except MemoryError:
                 raise
             except Exception as error:
-                outputs.append(Raised(type(error).__name__))
+                outputs.append(raised(error))
         return outputs
 
     def check(self, inputs: list[Any]) -> None:

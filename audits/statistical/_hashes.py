@@ -8,7 +8,8 @@ import hashlib
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
+from functools import partial
+from itertools import permutations, product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from ._features import Both, Feature
 from ._flatten import LOW_BITS
 from ._table import Table
 
-_TRIAL_RUNS = 1024
+_TRIAL_RUNS = 2048
 _MOST_COLUMNS = 4
 _PRIMES = (2**13 - 1, 10007, 65521, 65537, 2**17 - 1, 2**19 - 1, 1000003, 998244353, 10**9 + 7)
 _PRIMES += (10**9 + 9, 2**31 - 1, 2**32 - 5, 2**32 + 15, 2**61 - 1)
@@ -50,21 +51,23 @@ def hash_guesses(pair: Sequence[Any]) -> Callable[[Both, Sequence[Feature]], lis
             return []
         trial = both[0].head(_TRIAL_RUNS), both[1].head(_TRIAL_RUNS)
         columns = list(_integer_columns(trial, features))
-        if not 2 <= len(columns) <= _MOST_COLUMNS or max(c.top for c in columns) < 16:
+        if not 1 <= len(columns) <= _MOST_COLUMNS or max(c.top for c in columns) < 64:
             return []
         report = min(columns, key=lambda column: column.top)
         seeds = [column for column in columns if column is not report]
+        size = max(2, 1 + max(int(report.read(table).max()) for table in both))
+        if not seeds:  # Hadamard response reports only a column in which the input has a 1
+            seeds, size = columns, 2
+            report = _Column("0", lambda table: np.zeros(table.size, np.uint64), 0)
         inputs = [x if isinstance(x, str) else int(x) for x in pair]
-        sizes = _sizes(report, both)
         best, found = 3.0, list[Feature]()
-        for guess in _hashes(seeds, inputs, sizes):
-            for size in sizes:
-                claims = [_claim(report, guess, size, x) for x in inputs]
-                own, foreign = (
-                    sum(int(claims[i](trial[i ^ swap]).sum()) for i in (0, 1)) for swap in (0, 1)
-                )
-                if (gap := abs(own - foreign) / (own + foreign + 1) ** 0.5) > best:
-                    best, found = gap, claims
+        for guess in _hashes(seeds, inputs, size) if report.top else _parities(seeds, inputs):
+            claims = [_claim(report, guess, size, x) for x in inputs]
+            own, foreign = (
+                sum(int(claims[i](trial[i ^ swap]).sum()) for i in (0, 1)) for swap in (0, 1)
+            )
+            if (gap := abs(own - foreign) / (own + foreign + 1) ** 0.5) > best:
+                best, found = gap, claims
         return found
 
     return guesses
@@ -94,39 +97,36 @@ def _exact(feature: Feature, low_bits: Feature | None) -> Read:
     return read
 
 
-def _sizes(report: _Column, both: Both) -> list[int]:
-    """The likely number of buckets."""
-    return [max(2, 1 + max(int(report.read(table).max()) for table in both))]
-
-
 def _claim(report: _Column, guess: _Hash, size: int, x: Any) -> Feature:
     def read(table: Table) -> Array:
-        if (guess, x) not in table.memo:
-            table.memo[guess, x] = guess.compute(table, x)
-        return (table.memo[guess, x] % size).astype(np.uint64) == report.read(table)
+        return (guess.compute(table, x) % size).astype(np.uint64) == report.read(table)
 
     formula = guess.formula.replace("{x}", repr(x))
-    return Feature(f"{report.name} equals {formula} mod {size}", read, is_claim=True)
+    return Feature(f"{formula} mod {size} equals {report.name}", read, is_claim=True)
 
 
-def _hashes(seeds: list[_Column], inputs: list[Any], sizes: list[int]) -> Iterator[_Hash]:
-    if all(isinstance(x, int) and 0 <= x < 2**63 for x in inputs):
-        for seed in seeds:
-            yield from _parities(seed)
-        for a, b in permutations(seeds, 2):
-            yield from _affine(a, b, sizes[0])
+def _are_small(inputs: list[Any]) -> bool:
+    return all(isinstance(x, int) and 0 <= x < 2**63 for x in inputs)
+
+
+def _hashes(seeds: list[_Column], inputs: list[Any], size: int) -> Iterator[_Hash]:
+    yield from _parities(seeds, inputs)
+    for a, b in permutations(seeds, 2) if _are_small(inputs) else ():
+        yield from _affine(a, b, size)
     for seed in seeds:
         if seed.top >= 256:
             yield from _library_hashes(seed)
 
 
-def _parities(seed: _Column) -> Iterator[_Hash]:
+def _parities(seeds: list[_Column], inputs: list[Any]) -> Iterator[_Hash]:
     """Hadamard's matrix, whose first row is often skipped."""
-    for shift in (0, 1):
-        yield _Hash(
-            f"the number of bits in {seed.name} & ({{x}}{' + 1' * shift})",
-            lambda t, x, s=shift: np.bitwise_count(seed.read(t) & np.uint64(x + s)).astype(int),
-        )
+
+    def ones(seed: _Column, shift: int, table: Table, x: int) -> Array:
+        return np.bitwise_count(seed.read(table) & np.uint64(x + shift)).astype(np.int64)
+
+    for seed, shift in product(seeds, (0, 1)) if _are_small(inputs) else ():
+        row = "({x} + 1)" if shift else "{x}"
+        yield _Hash(f"popcount({seed.name} & {row})", partial(ones, seed, shift))
 
 
 def _affine(a: _Column, b: _Column, size: int) -> Iterator[_Hash]:

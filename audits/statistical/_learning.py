@@ -4,22 +4,22 @@ Scorers are fitted on some runs and thresholds picked on others. The caller test
 fresh runs, so nothing here can cause a false alarm.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...mechanisms import Array
 from ._codes import Coding, codings, dependence
-from ._events import Event, Evidence, Lookup, Scorer
+from ._events import Condition, Event, Evidence, Lookup, Rule, Scorer
 from ._features import Both, Feature, block_names, columns, derived, tally
 
 Merit = Callable[[Array, Array, int], Array]
 """Rates events by their counts under the favoured input and the other, out of so many runs."""
 
-_SCREENING_CELLS = 1 << 22
-_PLAINER_WITHIN = 0.01
-"""A plainer event is kept unless another is this much better."""
+_SCREENING_CELLS = 1 << 21
+_MOST_CONDITIONS = 12
 
 
 def likelihood_ratio(delta: float) -> Merit:
@@ -53,6 +53,7 @@ def learn(
     wanted: Callable[[str], bool] = lambda name: True,
     guesses: Callable[[Both, Sequence[Feature]], Iterable[Feature]] = lambda both, columns: (),
     given: Feature | None = None,
+    is_hasty: bool = False,
 ) -> Event | None:
     """The most telling event, or `None` if all runs are alike.
 
@@ -60,6 +61,7 @@ def learn(
         wanted: Which blocks to look at.
         guesses: Makes more features from the columns.
         given: A feature with the same law under both inputs, beside which every other is judged.
+        is_hasty: Look at single columns only.
     """
     beside = [coding for coding, _, _ in codings(given, fit)][:1] if given else []
     names = block_names(fit, wanted)
@@ -67,6 +69,10 @@ def learn(
     base = _rate(found, fit, merit, beside)
     if not base:
         return None
+    if is_hasty:
+        return _plainest(
+            (Lookup.fit([r.coding, *beside], fit) for r in _leaders(base, 1)), select, merit
+        )
     ranked = list(dict.fromkeys([*(rated.coding.feature for rated in base), *found]))
     sample = _heads(fit, 1 << 14)
     extra = [*guesses(sample, found), *derived(sample, names, ranked)]
@@ -74,12 +80,15 @@ def learn(
     if sample[0] is not fit[0]:
         extra = [r.coding.feature for r in _leaders(_rate(extra, sample, merit, beside), 6)]
     every = _distinct([*base, *_rate(list(dict.fromkeys(extra)), fit, merit, beside)])
-    best: Event | None = None
-    for scorer in _scorers(_distinct(base), every, fit, beside):
-        event = _threshold(scorer, select, merit)
-        if best is None or event.merit > best.merit + _PLAINER_WITHIN * abs(best.merit):
-            best = event
-    return best
+    return _plainest(_scorers(_distinct(base), every, fit, merit, beside), select, merit)
+
+
+def _plainest(scorers: Iterable[Scorer], select: Both, merit: Merit) -> Event:
+    """The first event that comes close to the best: it makes the clearest witness."""
+    events = [_threshold(scorer, select, merit) for scorer in scorers]
+    best = max(event.merit for event in events)
+    slack = abs(best) * (0.002 + 1 / select[0].size ** 0.5)
+    return next(event for event in events if event.merit >= best - slack)
 
 
 def _heads(both: Both, size: int) -> Both:
@@ -120,22 +129,63 @@ def _leaders(rated: list[_Rated], count: int) -> list[_Rated]:
 
 
 def _scorers(
-    base: list[_Rated], every: list[_Rated], fit: Both, beside: list[Coding]
+    base: list[_Rated], every: list[_Rated], fit: Both, merit: Merit, beside: list[Coding]
 ) -> Iterator[Scorer]:
     """Plain ones first."""
     leaders = [each.coding for each in dict.fromkeys(_leaders(base, 2) + _leaders(every, 3))]
-    yield from (coding.feature for coding in leaders)
+    opaque = [coding for coding in leaders if not coding.feature.is_plain]
+    leaders = [coding for coding in leaders if coding.feature.is_plain]
+    plain = [each.coding for each in base]
+    mixed = [each.coding for each in every if each.coding.feature.is_plain]
+    if not beside:
+        yield from (coding.feature for coding in leaders)
+        if len(mixed) > 1:
+            for parts in dict.fromkeys([tuple(plain[:_MOST_CONDITIONS]), (*leaders, *mixed[:6])]):
+                yield from (_rule(parts, fit, favoured, merit) for favoured in (0, 1))
     yield from (Lookup.fit([c, *beside], fit) for c in leaders if c.cells > 5 or beside)
-    plain, mixed = [each.coding for each in base], [each.coding for each in every]
     claims = [coding for coding in mixed if coding.feature.is_claim]
-    groups = [plain[:2], claims[:2], mixed[:2], plain[:3], plain[:4], mixed[:4], plain[:16]]
+    groups = [plain[:2], claims[:2], mixed[:2], plain[:3], plain[:4], plain[:16], mixed[:4]]
     for group in dict.fromkeys(tuple(group) for group in groups if len(group) > 1):
         yield Lookup.fit([*group, *beside], fit)
+    for coding in opaque:
+        yield from (coding.feature, Lookup.fit([coding, *beside], fit))
     telling = max(2, sum(each.dependence > 2 for each in base))
     if len(plain) > 1:
         lookups = [Lookup.fit([coding, *beside], fit) for coding in plain[: max(16, 2 * telling)]]
         for count in sorted({min(len(lookups), n) for n in (2, 4, 8, 16, telling, 2 * telling)}):
             yield Evidence(tuple(lookups[:count]))
+
+
+def _rule(parts: Sequence[Coding], fit: Both, favoured: int, merit: Merit) -> Rule:
+    """Adds, greedily, the condition that most helps: a feature is above, below or in one cell."""
+    tables = fit[favoured], fit[1 - favoured]
+    rows: list[Any] = [slice(None), slice(None)]
+    conditions: list[Condition] = []
+    size, best, unused = max(table.size for table in fit), -math.inf, list(dict.fromkeys(parts))
+    while unused and len(conditions) < _MOST_CONDITIONS:
+        found: Condition | None = None
+        best += 2 / math.sqrt(size)  # a smaller gain is likely luck, and clutters the witness
+        for part in unused:
+            cells = np.arange(part.cells)
+            firsts = np.concatenate([cells, cells * 0, cells])
+            lasts = np.concatenate([cells * 0 + part.cells - 1, cells, cells])
+            counts = [
+                np.bincount(part(t)[r], minlength=part.cells)
+                for t, r in zip(tables, rows, strict=True)
+            ]
+            below = [np.append(0, np.cumsum(each)) for each in counts]
+            more, fewer = (each[lasts + 1] - each[firsts] for each in below)
+            merits = np.where(more > fewer, merit(more, fewer, size), -math.inf)
+            if merits[at := int(merits.argmax())] > best:
+                best, found = merits[at], Condition(part, int(firsts[at]), int(lasts[at]))
+        if found is None:
+            break
+        conditions.append(found)
+        unused.remove(found.coding)
+        rows = [
+            np.flatnonzero(Rule(tuple(conditions), favoured)(t) == len(conditions)) for t in tables
+        ]
+    return Rule(tuple(conditions), favoured)
 
 
 def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
@@ -145,11 +195,12 @@ def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
         scores, one, other = tally(scorer(select[0]), scorer(select[1]))
     size = max(select[0].size, select[1].size)
     events: list[Event] = []
-    for is_above in (True, False):
+    for is_above in (True,) if isinstance(scorer, Rule) else (True, False):
         order = slice(None, None, -1 if is_above else 1)
         hits = np.cumsum(one[order]), np.cumsum(other[order])
         tried = _places(len(scores))
-        for favoured in (0, 1) if isinstance(scorer, Feature) else (int(not is_above),):
+        sides = (scorer.favoured,) if isinstance(scorer, Rule) else (int(not is_above),)
+        for favoured in (0, 1) if isinstance(scorer, Feature) else sides:
             merits = merit(hits[favoured][tried], hits[1 - favoured][tried], size)
             at = int(merits.argmax())
             threshold = float(scores[order][tried[at]])

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,58 +13,88 @@ from ._table import Batch
 from ._workers import Job, Workers
 
 _BATCH_BYTES = 1 << 22
+_POOL_BYTES = 1 << 28
 _MOST_IN_BATCH = 1 << 16
-_FIRST_BATCH = 16
-
-
-class Sampler:
-    """Attributes:
-    expected: How many runs the progress report is to count up to.
-    """
-
-    def __init__(
-        self, workers: Workers, seed: int | None, progress: Progress | None, label: str
-    ) -> None:
-        self._workers, self._progress, self._label = workers, progress, label
-        entropy = None if seed is None else whole("seed", seed, 0)
-        self.rng = np.random.default_rng(entropy)
-        self.bytes_per_run = 0.0
-        self.drawn = self.expected = 0
-
-    def draw(self, sources: Sequence[int], runs: int) -> Iterator[tuple[int, Batch]]:
-        """`runs` runs of each source, in batches that take turns."""
-        if not self.bytes_per_run:  # the first runs show how many fit in a batch
-            first = min(runs, _FIRST_BATCH)
-            batches = list(self._draw(sources, [first]))
-            self.bytes_per_run = max(1.0, *(batch.nbytes / first for _, batch in batches))
-            yield from batches
-            runs -= first
-        most = min(_MOST_IN_BATCH, max(_FIRST_BATCH, _BATCH_BYTES / self.bytes_per_run))
-        count = max(math.ceil(runs / most), min(4, runs // 32), min(1, runs))
-        yield from self._draw(sources, [(runs + i) // count for i in range(count)])
-
-    def _draw(self, sources: Sequence[int], sizes: list[int]) -> Iterator[tuple[int, Batch]]:
-        seeds = iter(self.rng.integers(2**63, size=len(sources) * len(sizes)).tolist())
-        jobs = [Job(source, size, next(seeds)) for size in sizes for source in sources]
-        for job, batch in zip(jobs, self._workers.draw(jobs), strict=True):
-            self.drawn += job.size
-            if self._progress:
-                self._progress(self._label, self.drawn, max(self.drawn, self.expected))
-            yield job.source, batch
+_LEAST_IN_BATCH = 16
+_FIRST_RUNS = 4
 
 
 class Clock:
-    """Tells work that doubles at each stage when to stop, to take about `seconds` in all."""
+    """Tells work that doubles at each stage when to stop, so as to take about `seconds` in all."""
 
     def __init__(self, seconds: float | None) -> None:
-        if seconds is None:
-            seconds = 20.0
+        seconds = 20.0 if seconds is None else seconds
         self.seconds = seconds if seconds == math.inf else positive("seconds", seconds)
         self._start = self._lap = time.perf_counter()
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds - (time.perf_counter() - self._start)
 
     def stages_left(self) -> float:
         """How many more stages fit, judging by the one that just ended."""
         now = time.perf_counter()
         last, self._lap = now - self._lap, now
-        left = 1.3 * self.seconds - (now - self._start)
-        return math.log2(1 + max(0.0, left) / (2 * last + 1e-9))
+        return math.log2(1 + max(0.0, self.seconds_left + self.seconds / 3) / (2 * last + 1e-9))
+
+
+class Sampler:
+    """Draws runs, and reports progress towards `expected` of them."""
+
+    def __init__(
+        self, workers: Workers, seed: int | None, progress: Progress | None, label: str
+    ) -> None:
+        self._workers, self._progress, self._label = workers, progress, label
+        self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+        self.bytes_per_run = 1.0
+        self.drawn = self.expected = 0
+
+    def draw(self, sources: Sequence[int], runs: int) -> Iterator[tuple[int, Batch]]:
+        """`runs` runs of each source, in batches that take turns."""
+        most = min(_MOST_IN_BATCH, max(_LEAST_IN_BATCH, _BATCH_BYTES / self.bytes_per_run))
+        count = max(math.ceil(runs / most), min(16, math.isqrt(runs) // 4))
+        seeds = iter(self._rng.integers(2**63, size=len(sources) * count).tolist())
+        jobs = [Job(s, (runs + i) // count, next(seeds)) for i in range(count) for s in sources]
+        total, self.expected = 0, max(self.expected, self.drawn + runs * len(sources))
+        for job, batch in zip(jobs, self._workers.draw(jobs), strict=True):
+            self.drawn, total = self.drawn + job.size, total + batch.nbytes
+            if self._progress:
+                self._progress(self._label, self.drawn, self.expected)
+            yield job.source, batch
+        self.bytes_per_run = max(1.0, total / (runs * len(sources)))
+
+
+class Pool:
+    """The runs that are kept to learn from: as many as are asked for, and fit in memory."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self.batches: dict[int, list[Batch]] = defaultdict(list)
+
+    def size(self, source: int) -> int:
+        return sum(batch.size for batch in self.batches[source])
+
+    def room(self, sources: Sequence[int]) -> int:
+        return max(256, int(_POOL_BYTES / len(sources) / self._sampler.bytes_per_run))
+
+    def fill(self, sources: Sequence[int], size: int) -> None:
+        # In steps, since the first runs tell little of how large a run is.
+        for step in (min(size, 1024), size):
+            have = {source: self.size(source) for source in sources}
+            goal = min(step, self.room(sources))
+            for count in sorted({count for count in have.values() if count < goal}):
+                lacking = [source for source in sources if have[source] == count]
+                for source, batch in self._sampler.draw(lacking, goal - count):
+                    self.batches[source].append(batch)
+
+    def warm_up(self, sources: Sequence[int], most: int, clock: Clock) -> int:
+        """Fill up to `most` runs, or as far as very slow code gets in time. Says how far."""
+        size = min(most, _FIRST_RUNS)
+        self.fill(sources, size)
+        clock.stages_left()  # the first runs pay for imports and compiling
+        while size < most and clock.seconds_left > 0:
+            size = min(most, 2 * size)
+            self.fill(sources, size)
+            if clock.stages_left() < 1:
+                break
+        return size

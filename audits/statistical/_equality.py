@@ -1,0 +1,165 @@
+"""Tests whether two inputs give the same law of views, given the output.
+
+Runs with equal outputs are paired off. If the laws are the same, the two runs of a pair are
+exchangeable, so the sign test of an event that was chosen beforehand is exact.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Array
+from ._bounds import sign_test
+from ._events import Event
+from ._features import Both, Feature
+from ._flatten import flatten
+from ._learning import excess, learn
+from ._observing import OUTPUT, Scene, Views
+from ._sampler import Clock, Pool, Sampler
+from ._scenes import Link
+from ._table import Batch, Table
+from ._workers import Job
+
+_BLOCK = f"“{OUTPUT}”"
+_GIVEN = Feature(OUTPUT, lambda table: table.column(_BLOCK))
+_FIRST_STAGE = 32
+_STAGES = 10
+_CAUTION = 4
+"""The sign test has little slack, so early stopping spends only a part of alpha."""
+_FINALISTS = 3
+
+
+@attrs.frozen(eq=False)
+class Theatre:
+    """Draws the views of numbered scenes."""
+
+    views: Views
+    scenes: list[Scene]
+
+    def __call__(self, job: Job) -> Batch:
+        return flatten({"": self.views(self.scenes[job.source], job.size, job.seed)}, job.size)
+
+
+class Outcome(NamedTuple):
+    """An event on fresh pairs of runs. What belongs to the favoured scene comes first."""
+
+    p_value: float
+    event: Event
+    scenes: tuple[Scene, Scene]
+    hits: tuple[int, int]
+    pairs: int
+
+
+def _paired(one: Sequence[Batch], other: Sequence[Batch]) -> Both:
+    """For each output, its first run under one input with its first under the other, and so on."""
+    outputs = [_GIVEN(Table(batches)) for batches in (one, other)]
+    distinct = np.unique(np.concatenate(outputs))
+
+    def tickets(values: Array) -> Array:
+        order = np.argsort(values, kind="stable")
+        turn = np.empty(len(values), np.int64)
+        turn[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+        return turn * len(distinct) + np.searchsorted(distinct, values)
+
+    _, first, second = np.intersect1d(*map(tickets, outputs), return_indices=True)
+    order = np.random.default_rng(0).permutation(len(first))
+    return Table(one, first[order]), Table(other, second[order])
+
+
+class Comparison:
+    """Starts with many pairs of scenes, and drops the less promising half as the runs double.
+
+    Attributes:
+        compared: How many pairs of scenes had an output in common.
+    """
+
+    def __init__(self, theatre: Theatre, links: list[Link], sampler: Sampler) -> None:
+        self._scenes, self._sampler = theatre.scenes, sampler
+        place = {scene: number for number, scene in enumerate(theatre.scenes)}
+        self._distances = {(place[link.one], place[link.other]): link.distance for link in links}
+        self._pairs = list(self._distances)
+        self._pool = Pool(sampler)
+        self.compared = self.size = 0
+
+    def run(self, runs: int | None, alpha: float, clock: Clock) -> Outcome | None:
+        """The outcome that refutes the claim, if there is one."""
+        most = _FIRST_STAGE << _STAGES - 1 if runs is None else runs // 2
+        size = self._pool.warm_up(self._sources(), min(_FIRST_STAGE, most), clock)
+        self._pairs = self._spanning()
+        self.compared = len(self._pairs)
+        for _ in range(_STAGES if runs is None else runs) if self._pairs else ():
+            self._pool.fill(self._sources(), size)
+            pair, event = self._narrow()
+            self.size = size
+            if event and (runs is None or size == most):
+                fresh = size if runs is None else runs - size
+                outcome = self._test(pair, event, fresh)
+                self.size += fresh
+                if outcome.p_value <= (alpha if runs else alpha / _STAGES / _CAUTION):
+                    return outcome
+            left = clock.stages_left()
+            is_narrowing = len(self._pairs) > 2 * _FINALISTS  # the next stage costs no more
+            if size == most or (clock.seconds_left < 0 if is_narrowing else left < 1):
+                break
+            final = min(most, size << int(min(left, _STAGES)))
+            self._sampler.expected = self._sampler.drawn + 2 * final * (_FINALISTS + 1)
+            size = min(2 * size, most)
+        return None
+
+    def _sources(self) -> list[int]:
+        return sorted({source for pair in self._pairs for source in pair})
+
+    def _spanning(self) -> list[tuple[int, int]]:
+        """Few pairs that still join all comparable scenes, so that any leak shows on some pair.
+
+        Distant inputs with many outputs in common come first. The caller's own pairs all stay.
+        """
+        common = {pair: self._both(pair)[0].size for pair in self._pairs}
+        many = self._pool.size(self._pairs[0][0]) / 3
+        component = list(range(len(self._scenes)))
+        kept: list[tuple[int, int]] = []
+        for pair in sorted(common, key=lambda p: (-min(common[p], many), -self._distances[p])):
+            one, other = component[pair[0]], component[pair[1]]
+            if not self._distances[pair] or (common[pair] and one != other):
+                component = [one if each == other else each for each in component]
+                kept.append(pair)
+        return kept
+
+    def _both(self, pair: tuple[int, int]) -> Both:
+        return _paired(self._pool.batches[pair[0]], self._pool.batches[pair[1]])
+
+    def _narrow(self) -> tuple[tuple[int, int], Event | None]:
+        events = {pair: self._learn(pair) for pair in self._pairs}
+        merits = {pair: event.merit if event else -1.0 for pair, event in events.items()}
+        ranked = sorted(merits, key=lambda pair: -merits[pair])
+        best_of_each = {self._scenes[pair[0]].observers: pair for pair in reversed(ranked)}
+        kept = ranked[: max(_FINALISTS, len(ranked) // 2)]
+        self._pairs = list(dict.fromkeys([*kept, *best_of_each.values()]))
+        return ranked[0], events[ranked[0]]
+
+    def _learn(self, pair: tuple[int, int]) -> Event | None:
+        both = self._both(pair)
+        if both[0].size < 4:
+            return None
+        one, other = (table.halves(table.size) for table in both)
+        return learn(
+            (one[0], other[0]),
+            (one[1], other[1]),
+            excess,
+            wanted=lambda name: _BLOCK not in name and not name.startswith("output.values"),
+            given=_GIVEN,
+        )
+
+    def _test(self, pair: tuple[int, int], event: Event, size: int) -> Outcome:
+        sides = pair[event.favoured], pair[1 - event.favoured]
+        fresh: dict[int, list[Batch]] = {source: [] for source in sides}
+        for source, batch in self._sampler.draw(sides, size):
+            fresh[source].append(batch)
+            self._pool.batches[source].append(batch)
+        both = _paired(*fresh.values())
+        more, fewer = (event.holds(t) if t.size else np.zeros(0, bool) for t in both)
+        p_value = sign_test(int((more & ~fewer).sum()), int((fewer & ~more).sum()))
+        scenes = self._scenes[sides[0]], self._scenes[sides[1]]
+        return Outcome(p_value, event, scenes, (int(more.sum()), int(fewer.sum())), len(more))

@@ -1,0 +1,311 @@
+"""Short inputs on which to compare views, found with no help from the protocol's author.
+
+The rule: only values that the protocol declares or samples are used, and without either only 0
+and 1. A protocol owes no privacy to inputs that it was not written for.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from ...actors import Bound, DataError, Run
+from ...mechanisms import AnswerError, Bounds, Categories, Domain, ParameterError, YesNo
+from ...transcripts import Packed, alike, brief, name_of, pack
+from ...transcripts.records import Address
+from ._observing import Scene, Views
+
+Observers = tuple[Address, ...]
+_PARTIES = ("alice", "bob")
+_SIZES = (2, 3, 4, 1, *(2**power for power in range(3, 15)))
+_TRIES = 3
+
+
+class Link(NamedTuple):
+    """Two scenes that differ only in what their observers do not hold."""
+
+    one: Scene
+    other: Scene
+    distance: int = 0
+
+
+def coalitions(bound: Bound[Any], observers: Iterable[Address] | None) -> list[Observers]:
+    plan = bound.protocol.plan
+    if observers is None:
+        return [(party,) for party in _PARTIES] if plan.model == "two-party" else [(plan.leader,)]
+    given: list[Any] = [observers] if isinstance(observers, str | int) else list(observers)
+    has_users = plan.model not in ("two-party", "central")
+    for actor in given:
+        is_user = has_users and isinstance(actor, int | np.integer) and actor >= 0
+        if isinstance(actor, bool) or not (is_user or actor in plan.roles):
+            cast = ", ".join([*plan.roles, *["users by row number"] * has_users])
+            raise ParameterError(f"There is no actor {actor!r} in {plan.name}. It has: {cast}.")
+    if not given or "curator" in given or {*_PARTIES} <= {*given}:
+        raise ParameterError(
+            f"observers must name somebody and leave out somebody who holds data, not {given!r}."
+        )
+    return [tuple(dict.fromkeys(a if isinstance(a, str) else int(a) for a in given))]
+
+
+def _rows(data: Any) -> list[Any]:
+    if hasattr(data, "columns"):
+        data = {name: data[name] for name in getattr(data, "column_names", data.columns)}
+    table: Any = data
+    if isinstance(data, Mapping):
+        columns = [_rows(column) for column in table.values()]
+        return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+    for name in ("tolist", "to_list", "to_pylist"):
+        if hasattr(data, name):
+            return getattr(data, name)()
+    return list(data)
+
+
+def _data(rows: Sequence[Any]) -> Any:
+    if rows and isinstance(rows[0], dict):
+        return {name: [row[name] for row in rows] for name in rows[0]}
+    return list(rows)
+
+
+def _arrays(data: Any) -> Any:
+    columns: Any = _data(_rows(data))
+    is_table = isinstance(columns, dict)
+    return {k: np.array(v) for k, v in dict(columns).items()} if is_table else np.array(columns)
+
+
+def leaked(bound: Bound[Any], scene: Scene) -> Packed:
+    """What the protocol admits to revealing besides its output."""
+    plan = bound.protocol.plan
+    data = tuple(map(_arrays, scene.data)) if scene.is_two_party else _arrays(scene.data)
+    values = plan.with_defaults({**scene.parameters, **bound.parameters})
+    return pack(plan.hook("leaks", {**values, "data": data}))
+
+
+def trial_run(bound: Bound[Any], scene: Scene) -> Run[Any]:
+    """A run that finished. If none of a few does, the last error is raised."""
+    for seed in range(_TRIES - 1):
+        with suppress(Exception):
+            return scene.run(bound, seed)
+    return scene.run(bound, _TRIES)
+
+
+def given_links(bound: Bound[Any], groups: list[Observers], pairs: Iterable[Any]) -> list[Link]:
+    """The caller's pairs, each for the observers who hold the same in both."""
+    is_two_party = bound.protocol.plan.model == "two-party"
+    links: list[Link] = []
+    for pair in pairs:
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ParameterError(f"Each of pairs must hold two runs' data, not {brief(pair)}.")
+        scenes = [[Scene(group, data, is_two_party) for data in pair] for group in groups]
+        for scene in scenes[0]:
+            trial_run(bound, scene).transcript.seen_by(*scene.observers)
+        fitting = [Link(*both) for both in scenes if _held(both[0]) == _held(both[1])]  # pyright: ignore
+        one, other = scenes[0]
+        if not fitting:
+            raise ParameterError(
+                f"An observer must hold the same in both runs of a pair, but {one.inputs} and "
+                f"{other.inputs} differ for {' and for '.join(both[0].watchers for both in scenes)}."
+            )
+        if not alike(leaked(bound, one), leaked(bound, other)):
+            raise ParameterError(
+                f"{one.inputs} and {other.inputs} differ in what {bound.protocol.name} declares "
+                "that it leaks, so their views may differ. Choose inputs that agree on it."
+            )
+        links += fitting
+    if not links:
+        raise ParameterError("pairs must hold at least one pair, or be left out.")
+    return links
+
+
+def _held(scene: Scene) -> list[Any]:
+    if scene.is_two_party:
+        return [_rows(scene.data[i]) for i in (0, 1) if _PARTIES[i] in scene.observers]
+    rows = _rows(scene.data)
+    return [rows[actor] for actor in scene.observers if isinstance(actor, int)]
+
+
+def _levels(domain: Any, step: Any) -> list[Any]:
+    """A few members of a domain: up to three in a row, and a far one."""
+    if isinstance(domain, dict):
+        named: Any = domain
+        columns = {name: _levels(each, step) for name, each in named.items()}
+        count = max(map(len, columns.values())) if all(columns.values()) else 0
+        return [{k: v[min(i, len(v) - 1)] for k, v in columns.items()} for i in range(count)]
+    if isinstance(domain, YesNo):
+        return [domain.no or False, domain.yes or True]
+    if isinstance(domain, Categories):
+        return list(dict.fromkeys([*domain.values[:3], domain.values[-1]]))
+    if isinstance(domain, Bounds):
+        low, high = domain.low, domain.high
+        is_whole = not (low % 1 or high % 1)
+        near = [low + 1, low + 2] if is_whole else [(low + high) / 2]
+        return list(dict.fromkeys([low, *(value for value in near if value < high), high]))
+    members: list[Any] = []
+    for value in ((0, step) if step else (0, 1, 2, 1000)) if isinstance(domain, Domain) else ():
+        with suppress(AnswerError):
+            domain.parse(value)
+            members.append(value)
+    return members if len(members) > 1 else []
+
+
+def _sampled_levels(rows: list[Any]) -> list[Any]:
+    distinct = list({repr(row): row for row in rows[:4096]}.values())
+    with suppress(TypeError):
+        distinct.sort()
+    return distinct[:3] + distinct[3:][-1:]
+
+
+@attrs.frozen(eq=False)
+class Stage:
+    """Makes scenes from patterns: for each row, which of a few values it holds.
+
+    Attributes:
+        varied: The place in a two-party run's data of the party whose input changes.
+        levels: The values for the rows that stay, and for those that change.
+        sizes: How many there are of each.
+    """
+
+    observers: Observers
+    varied: int | None
+    levels: tuple[list[Any], list[Any]]
+    sizes: tuple[int, int]
+    parameters: dict[str, Any]
+
+    def scene(self, own: Sequence[int], hidden: Sequence[int], public_seed: int | None) -> Scene:
+        """A short pattern for the observers repeats, and one for the others is padded."""
+        mine, theirs = self.levels
+        kept = [mine[own[i % len(own)] % len(mine)] for i in range(self.sizes[0])]
+        rows = [theirs[i % len(theirs)] for i in [*hidden, *[0] * self.sizes[1]][: self.sizes[1]]]
+        if self.varied is not None:
+            data = (_data(kept), _data(rows)) if self.varied else (_data(rows), _data(kept))
+            return Scene(self.observers, data, True, self.parameters, public_seed)
+        users = sorted(actor for actor in self.observers if isinstance(actor, int))
+        for user, row in zip(users, kept, strict=False):
+            rows += [theirs[0]] * (user - len(rows))
+            rows.insert(user, row)
+        return Scene(self.observers, _data(rows), False, self.parameters, public_seed)
+
+    @property
+    def own_patterns(self) -> list[tuple[int, ...]]:
+        return [(1,), (min(2, len(self.levels[0]) - 1), 0)] if self.sizes[0] else [(1,)]
+
+    @property
+    def hidden_patterns(self) -> list[tuple[int, ...]]:
+        count = len(self.levels[1])
+        width = min(self.sizes[1], 3 if count == 2 else 2)
+        far = product((0, 3), repeat=width) if count > 3 else ()
+        return list(dict.fromkeys([*product(range(min(3, count)), repeat=width), *far]))
+
+
+def stages(bound: Bound[Any], groups: list[Observers]) -> Iterator[tuple[Stage, Run[Any]]]:
+    """For each observer and each holder of other data, the shortest inputs that run."""
+    is_two_party = bound.protocol.plan.model == "two-party"
+    for observers in groups:
+        others = [i for i in (0, 1) if _PARTIES[i] not in observers] if is_two_party else [None]
+        for varied in others:
+            errors: list[Exception] = []
+            for stage in _candidates(bound, observers, varied):
+                try:
+                    if varied is None:  # the others must be enough by themselves
+                        alone = attrs.evolve(stage, sizes=(0, stage.sizes[1]))
+                        trial_run(bound, alone.scene((1,), (1, 0, 1), None))
+                    run = trial_run(bound, stage.scene((1,), (1, 0, 1), None))
+                except Exception as error:
+                    errors.append(error)
+                else:
+                    yield stage, run
+                    break
+            else:
+                if len(set(map(str, errors))) == 1 and isinstance(errors[0], ParameterError):
+                    raise errors[0]
+                raise DataError(
+                    f"{bound.protocol.name} runs on none of the short inputs that were tried for "
+                    f"{', '.join(map(name_of, observers))}. Give it a domain= or an instance= hook, "
+                    f"or pass pairs=. The first error was {type(errors[0]).__name__}: {errors[0]}"
+                ) from errors[0]
+
+
+def _candidates(bound: Bound[Any], observers: Observers, varied: int | None) -> Iterator[Stage]:
+    plan = bound.protocol.plan
+    users = sum(isinstance(actor, int) for actor in observers)
+
+    def sized(levels: tuple[list[Any], list[Any]], parameters: dict[str, Any]) -> Iterator[Stage]:
+        for size in (3, *_SIZES) if len(levels[1]) == 2 else _SIZES:
+            if varied is None or size <= 64:
+                sizes = users if varied is None else size, size
+                yield Stage(observers, varied, levels, sizes, parameters)
+
+    has_instance = plan.hooks["instance"] is not None
+    step = plan.with_defaults(bound.parameters).get("sensitivity")
+    declared: list[Any] = []
+    with suppress(*[ParameterError] * has_instance):  # the instance may bring a parameter
+        declared = _levels(bound.domain, step)
+    if declared or not has_instance:
+        yield from sized((declared or [0, 1], declared or [0, 1]), {})
+    if has_instance:
+        instance = bound.instance(seed=0)
+        parts = [instance.data] * 2 if varied is None else instance.data[:: 1 if varied else -1]
+        mine, theirs = map(_rows, parts)
+        levels = declared or _sampled_levels(mine), declared or _sampled_levels(theirs)
+        yield from sized(levels, dict(instance.parameters))
+        sizes = users if varied is None else len(mine), len(theirs)
+        yield Stage(observers, varied, levels, sizes, dict(instance.parameters))
+
+
+def _public_seeds(bound: Bound[Any], stage: Stage) -> list[bool]:
+    """Whether to leave public coins fresh, and whether to fix them: a pad that all know is none."""
+    views = Views(bound, is_common=True)
+    scenes = [stage.scene((1,), (1, 0, 1), seed) for seed in range(8)]
+    seen = {repr(views.one(scene, seed=0)) for scene in scenes}
+    return [False, True] if len(seen) > 1 else [False]
+
+
+def _runs(bound: Bound[Any], scene: Scene) -> bool:
+    try:
+        trial_run(bound, scene)
+    except Exception:
+        return False
+    return True
+
+
+def any_links(bound: Bound[Any], stage: Stage) -> list[Link]:
+    """All pairs of the others' inputs that agree on what the protocol admits to leaking."""
+    links: list[Link] = []
+    for number, (own, is_fixed) in enumerate(
+        product(stage.own_patterns, _public_seeds(bound, stage))
+    ):
+        scenes = {
+            p: stage.scene(own, p, number if is_fixed else None) for p in stage.hidden_patterns
+        }
+        leaks = {p: leaked(bound, scene) for p, scene in scenes.items() if _runs(bound, scene)}
+        links += [
+            Link(scenes[p], scenes[q], sum(abs(a - b) for a, b in zip(p, q, strict=True)))
+            for p, q in combinations(leaks, 2)
+            if alike(leaks[p], leaks[q])
+        ]
+    return links
+
+
+def neighbour_links(bound: Bound[Any], stage: Stage, trial: Run[Any]) -> list[Link]:
+    """Pairs that differ in one row."""
+    last, header, budget = (
+        len(stage.levels[1]) - 1,
+        trial.transcript.header,
+        trial.transcript.budget,
+    )
+    changes = [((0, 0), (last, 0)), ((1, 1), (1, 0) if stage.sizes[1] > 1 else (0,))]
+    # A δ may pay for unlucky public coins, so then they stay fresh.
+    fixings = [False] if budget and budget.delta else _public_seeds(bound, stage)
+    longer = attrs.evolve(stage, sizes=(stage.sizes[0], stage.sizes[1] + 1))
+    links: list[Link] = []
+    for (number, (one, other)), is_fixed in product(enumerate(changes), fixings):
+        own, seed = stage.own_patterns[-number], number if is_fixed else None
+        scenes = stage.scene(own, one, seed), stage.scene(own, other, seed)
+        if header.neighbours == "add-remove":
+            scenes = scenes[0], longer.scene(own, (other[0], *one[: stage.sizes[1]]), seed)
+        is_usable = all(_runs(bound, scene) for scene in scenes)
+        if is_usable and alike(*(leaked(bound, scene) for scene in scenes)):
+            links.append(Link(*scenes))
+    return links
