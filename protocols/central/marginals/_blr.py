@@ -6,30 +6,16 @@ Source: Blum, Ligett and Roth, STOC 2008.
 from collections.abc import Iterator
 from fractions import Fraction
 from math import comb
-from typing import Any
 
 import numpy as np
 
-from ....actors import question
 from ....mechanisms import Array, Coins, ParameterError, mechanism, whole
-from ._curator import COUNTS, Allowance, Survey, checked, matrix
+from ._curator import Allowance, Survey, table_of
 from ._subsets import bits_of, parity_sums
 
 MAX_CANDIDATES = 10**6
 _FEWEST_ROWS, _MOST_ROWS = 4, 64
 _MAX_COLUMNS = 8
-
-
-def _rows_moved(*, replace: bool) -> int:
-    return 2 if replace else 1
-
-
-@question(sensitivity=_rows_moved)
-def histogram(table: Any, *, counts: Array = COUNTS, replace: bool) -> Array:
-    """How many people have each of the 2^d possible rows."""
-    bits = matrix(table)
-    codes = np.packbits(bits, axis=1, bitorder="little")[:, 0]  # blr takes at most 8 columns
-    return np.bincount(codes, checked(counts), 1 << bits.shape[1]).astype(np.int64)
 
 
 @mechanism
@@ -106,6 +92,6 @@ async def blr(survey: Survey, rows: int | None) -> tuple[int, Array]:
     chooser = small_table(
         epsilon=allowance.epsilon, sensitivity=survey.rows_moved, size=size, rows=rows, k=survey.k
     )
-    asked = histogram(replace=survey.is_size_public)
+    asked = table_of(columns=[*survey.columns], replace=survey.is_size_public)
     codes = await analyst.ask(analyst.curator, asked, chooser)
     return size, parity_sums(bits_of(survey.d)[codes], np.full(rows, 1 / rows), survey.k)

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 import attrs
 import numpy as np
 
-from ....actors import Analyst, ModelError, question
+from ....actors import Analyst, DataError, ModelError, question
 from ....mechanisms import Array, Budget, NoisyCount, ParameterError, whole
 
 Neighbours = Literal["replace", "add-remove"]
@@ -20,8 +20,7 @@ UNNAMED = "value"
 def column(table: Any, name: str) -> Array:
     """One yes/no column of a table, of a 2-D array, or of data that is a single column."""
     if isinstance(table, np.ndarray):
-        array = cast(Array, table)
-        return array if array.ndim == 1 else array[:, int(name)]
+        return matrix(table)[:, 0 if name == UNNAMED else int(name)]
     return table[name]
 
 
@@ -29,6 +28,8 @@ def matrix(table: Any) -> Array:
     """All columns, with a row for each person."""
     if isinstance(table, Mapping):
         return np.stack([*cast(Mapping[str, Array], table).values()]).T
+    if table.ndim > 2 or table.dtype != bool:
+        raise DataError("For marginals, all rows must be flat, of one length, and hold yes or no.")
     return table.reshape(len(table), -1)
 
 
@@ -43,9 +44,27 @@ def reach(variance: float, is_pure: bool) -> float:
     return (math.log(20) / math.sqrt(2) if is_pure else 1.959963984540054) * math.sqrt(variance)
 
 
-@question(sensitivity=1)
-def people(table: Any, *, counts: Array = COUNTS) -> int:
-    return int(counts.sum())
+@question(vectorized=True)
+def is_present(table: Any) -> Array:
+    is_named = isinstance(table, Mapping)
+    return np.ones(len(next(iter(cast(Any, table).values())) if is_named else table), bool)
+
+
+def _l1(*, columns: list[str], replace: bool) -> int:
+    return 2 if replace else 1
+
+
+def _l2(*, columns: list[str], replace: bool) -> float:
+    return math.sqrt(2) if replace else 1  # the float is just above the root
+
+
+@question(sensitivity=_l1, l2_sensitivity=_l2)
+def table_of(table: Any, *, counts: Array = COUNTS, columns: list[str], replace: bool) -> Array:
+    """How many people are in each cell of these columns' table."""
+    codes = sum(column(table, name).astype(np.int64) << at for at, name in enumerate(columns))
+    cells = np.zeros(1 << len(columns), np.int64)
+    np.add.at(cells, codes, checked(counts))
+    return cells
 
 
 @attrs.frozen
@@ -114,5 +133,5 @@ class Survey:
         curator = self.analyst.curator
         if self.is_size_public:
             return curator.size, allowance
-        noisy: int = await self.analyst.ask(curator, people, allowance.part(share).noise)
+        noisy: int = await self.analyst.ask(curator, is_present, allowance.part(share).noise)
         return max(1, noisy), allowance.part(1 - share)

@@ -62,9 +62,12 @@ class Errors(NamedTuple):
 def cell_errors(result: Marginals, data: Any, counts: Array | None = None) -> Errors:
     """The errors over all cells of all k-way tables, against an array or a mapping of columns."""
     if isinstance(data, Mapping) or hasattr(data, "columns"):
-        bits = np.stack([np.asarray(data[name], bool) for name in result.columns]).T
+        bits = np.stack([np.asarray(data[name]) for name in result.columns]).T
     else:
-        bits = matrix(np.asarray(data, bool))
+        bits = np.asarray(data)
+    if bits.dtype != bool and not np.isin(bits, (0, 1)).all():
+        raise ParameterError("To score a result, the data must hold only 0 and 1, or booleans.")
+    bits = matrix(bits.astype(bool, copy=False))
     sums = parity_sums(
         bits, np.ones(len(bits), int) if counts is None else np.asarray(counts), result.k
     )

@@ -25,7 +25,7 @@ from ....mechanisms import (
     whole,
 )
 from ._ctuw import GATE_SHARE, Guarantee, MonomialWeights, checked_alpha
-from ._curator import COUNTS, SIZE_SHARE, Allowance, Survey, column, reach
+from ._curator import COUNTS, SIZE_SHARE, Allowance, Survey, column, reach, table_of
 from ._learners import JointWeights, MixtureLearner
 from ._methods import DEFAULT_ALPHA, ONLINE_METHODS, OnlineMethod, check_settings
 from ._queries import Cell, Query, Schema
@@ -38,38 +38,20 @@ _GRID = 2**26
 _PATIENCE = 8  # the greater, the later the threshold rises
 
 
-def _count(table: Any, counts: Array, cell: dict[str, bool]) -> int:
-    inside = np.logical_and.reduce([column(table, name) == value for name, value in cell.items()])
-    return int(counts @ inside)
+@question(vectorized=True)
+def is_in(table: Any, *, cell: dict[str, bool]) -> Array:
+    """Whether each person has these values."""
+    return _inside(table, cell)
 
 
-@question(sensitivity=1)
-def count_of(table: Any, *, counts: Array = COUNTS, cell: dict[str, bool]) -> int:
-    """How many people have these values."""
-    return _count(table, counts, cell)
+def _inside(table: Any, cell: dict[str, bool]) -> Array:
+    return np.logical_and.reduce([column(table, name) == value for name, value in cell.items()])
 
 
 @question(sensitivity=1)
 def error_of(table: Any, *, counts: Array = COUNTS, cell: dict[str, bool], guess: int) -> int:
     """How far the guess is from the number of people who have these values."""
-    return abs(_count(table, counts, cell) - guess)
-
-
-def _l1(*, columns: list[str], replace: bool) -> int:
-    return 2 if replace else 1
-
-
-def _l2(*, columns: list[str], replace: bool) -> float:
-    return math.sqrt(2) if replace else 1  # the float is just above the root
-
-
-@question(sensitivity=_l1, l2_sensitivity=_l2)
-def table_of(table: Any, *, counts: Array = COUNTS, columns: list[str], replace: bool) -> Array:
-    """How many people are in each cell of these columns' table."""
-    codes = sum(column(table, name).astype(np.int64) << at for at, name in enumerate(columns))
-    cells = np.zeros(1 << len(columns), np.int64)
-    np.add.at(cells, codes, counts)
-    return cells
+    return abs(int(counts @ _inside(table, cell)) - guess)
 
 
 @mechanism
@@ -114,6 +96,8 @@ class Answer:
 
 class Session(ABC):
     """An analyst's line to the curator. Ask one query at a time.
+
+    A query that is cancelled is still charged, and may leave the session unable to go on.
 
     Attributes:
         size: The number of people; under add-remove neighbours, a noisy count of them.
@@ -161,7 +145,7 @@ class Session(ABC):
         return {self.columns[at]: value for at, value in zip(*cell, strict=True)}
 
     async def _measure(self, cell: Cell, allowance: Allowance) -> Answer:
-        asked = count_of(cell=self._named(cell))
+        asked = is_in(cell=self._named(cell))
         count = await self._survey.analyst.ask(self._curator, asked, allowance.noise)
         return Answer(count / self.size, "measured", self._tolerance(allowance.variance(1, 1)))
 
@@ -250,15 +234,12 @@ class LearningSession(Session):
             self.learner.correct(cell, answer.value)
             return answer
         # The whole table costs little more than one cell, and teaches every parity within it.
-        about: dict[str, Any] = {
-            "columns": [*self._named(cell)],
-            "replace": self._survey.is_size_public,
-        }
-        counts = await self._survey.analyst.ask(self._curator, table_of(**about), allowance.noise)
+        asked = table_of(columns=[*self._named(cell)], replace=self._survey.is_size_public)
+        counts = await self._survey.analyst.ask(self._curator, asked, allowance.noise)
         parities = signs(len(cell.columns))
         means = parities.astype(np.int64) @ counts / self.size
         means[0] = 1
-        noise = allowance.variance(_l1(**about), _l2(**about))
+        noise = allowance.variance(self._survey.rows_moved, math.sqrt(self._survey.rows_moved))
         self.learner.correct_table(cell.columns, means, len(counts) * noise / self.size**2)
         share = float(parities[cell.index] @ means) / len(counts)
         return Answer(share, "measured", self._tolerance(noise))

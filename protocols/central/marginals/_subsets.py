@@ -128,6 +128,11 @@ def parity_sums(bits: Array, weights: Array, k: int) -> Array:
     return product_sums(1 - 2 * bits.view(np.int8), weights, k)
 
 
+def disjunctions_of_moments(moments: Array, d: int, k: int) -> Array:
+    """The share of people with a yes somewhere in each set, from the mean of each parity."""
+    return 1 - sum_over_subsets(moments, d, k, lambda s, _: 2**-s)
+
+
 def moments_of_disjunctions(shares: Array, d: int, k: int) -> Array:
-    """The mean of each parity, from the share of people with a yes somewhere in each set."""
+    """The inverse of `disjunctions_of_moments`."""
     return sum_over_subsets(1 - shares, d, k, lambda s, t: (-1) ** (s - t) * 2**t)
