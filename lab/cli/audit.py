@@ -5,6 +5,7 @@ The status is 1 if the transcript refutes its claim.
 
 from typing import Any
 
+import attrs
 import numpy as np
 
 from ...audits import Audit, Person, audit
@@ -61,7 +62,7 @@ def _worst(found: Audit) -> list[str]:
 
 
 def _story(person: Person) -> list[str]:
-    steps = person.steps
+    steps = list(person.steps)
     figures = {
         "realised": person.realised,
         "joint": person.joint,
@@ -90,4 +91,8 @@ def _as_json(found: Audit, person: Person | None) -> dict[str, Any]:
     epsilon, delta = found.bound or (None, None)
     report |= {"exact": found.is_exact, "certified": found.is_certified}
     report |= {"epsilon": plain(epsilon), "delta": delta}
-    return report if person is None else report | {"user": plain(person)}
+    return (
+        report
+        if person is None
+        else report | {"user": plain(attrs.evolve(person, steps=[*person.steps]))}
+    )
