@@ -1,13 +1,16 @@
 """Writes tables as CSV, Parquet or JSON lines, a batch at a time and in one atomic step.
 
-Batches gather in a DuckDB file beside the target, so memory does not grow with the table.
+DuckDB turns each batch into a file beside the target, so memory does not grow with the table.
 """
 
 import errno
+import glob
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,14 +21,14 @@ from ..mechanisms import Array, ParameterError
 from ._storage import replacing
 from ._wording import plain
 
-_FORMATS = {".csv": "csv, HEADER", ".parquet": "parquet", ".jsonl": "json"}
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "json"}
 TABLE_SUFFIXES = tuple(_FORMATS)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
-    "memory_limit": "512MB",
-    "threads": 2,
+    "temp_directory": "",
+    "threads": 1,  # more would hold finished rows back in memory, to keep their order
 }
 
 
@@ -64,7 +67,7 @@ def _column(cells: Sequence[Any] | Array) -> Array | Labels:
     if kinds == {bool} or (kinds == {int} and max(map(abs, values)) < 2**63):
         return np.array(values)
     if float in kinds and kinds <= {int, float, type(None)}:
-        return np.array(values, float)
+        return np.array(values, np.float64)
     if kinds == {int, type(None)} and max(abs(value or 0) for value in values) < 2**63:
         return np.ma.masked_array([v or 0 for v in values], [v is None for v in values])
     return Labels(values, np.arange(len(values)))
@@ -75,29 +78,58 @@ def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str], mode: 
     suffix = Path(path).suffix.lower()
     if suffix not in _FORMATS:
         raise ParameterError(f"A table's name must end in {', '.join(_FORMATS)}, not {path}.")
-    import duckdb
-
     with replacing(path) as draft:
         draft.touch(mode)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=draft.parent) as scratch:
-            try:
-                with duckdb.connect(Path(scratch, "rows.duckdb"), config=_SETTINGS) as database:
-                    database.execute("SET enable_progress_bar = false")
-                    for number, batch in enumerate(batches):
-                        verb = "INSERT INTO rows" if number else "CREATE TABLE rows AS"
-                        _stage(database, verb, batch, suffix)
-                    options = f"FORMAT {_FORMATS[suffix]}, USE_TMP_FILE false"
-                    copied = database.execute(f"COPY rows TO {_literal(str(draft))} ({options})")
-                    return copied.fetchall()[0][0]
-            except duckdb.IOException as error:
-                raise OSError(errno.EIO, str(error), os.fspath(path)) from None
-            except RuntimeError as error:
-                if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
-                    raise error.__cause__ from None
-                raise
+        with (
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=draft.parent) as scratch,
+            _connection(path) as database,
+        ):
+            parts: list[str] = []
+            rows = 0
+            for batch in batches:
+                header = f", HEADER {not parts}" if suffix == ".csv" else ""
+                parts.append(os.path.join(scratch, f"{len(parts)}{suffix}"))
+                query = _selection(database, batch, suffix)
+                rows += _copy(database, query, parts[-1], _FORMATS[suffix] + header)
+                if suffix != ".parquet":
+                    _move_to_end(parts[-1], draft)
+            if suffix == ".parquet" and len(parts) == 1:
+                _move_to_end(parts[0], draft)
+            elif suffix == ".parquet":  # its files cannot be joined end to end
+                names = ", ".join(_literal(glob.escape(part)) for part in parts)
+                query = f"FROM read_parquet([{names}], hive_partitioning = false)"
+                _copy(database, query, str(draft), "parquet")
+            return rows
 
 
-def _stage(database: Any, verb: str, batch: Batch, suffix: str) -> None:
+@contextmanager
+def _connection(target: str | os.PathLike[str]) -> Generator[Any]:
+    import duckdb
+
+    try:
+        with duckdb.connect(config=_SETTINGS) as database:
+            database.execute("SET enable_progress_bar = false")
+            yield database
+    except duckdb.IOException as error:
+        raise OSError(errno.EIO, str(error), os.fspath(target)) from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
+            raise error.__cause__ from None
+        raise
+
+
+def _copy(database: Any, query: str, path: str, form: str) -> int:
+    statement = f"COPY ({query}) TO {_literal(path)} (FORMAT {form}, USE_TMP_FILE false)"
+    return database.execute(statement).fetchall()[0][0]
+
+
+def _move_to_end(part: str, whole: Path) -> None:
+    with open(part, "rb") as source, whole.open("ab") as sink:
+        shutil.copyfileobj(source, sink, 1 << 20)
+    os.unlink(part)
+
+
+def _selection(database: Any, batch: Batch, suffix: str) -> str:
     arrays: dict[str, Array] = {}
     selected: list[str] = []
     for position, (name, column) in enumerate(batch.items()):
@@ -117,8 +149,7 @@ def _stage(database: Any, verb: str, batch: Batch, suffix: str) -> None:
         heading = _as_text(name, suffix == ".csv").replace('"', '""')
         selected.append(f'{source} AS "{heading}"')
     database.register("batch", arrays)
-    database.execute(f"{verb} SELECT {', '.join(selected)} FROM batch")
-    database.unregister("batch")
+    return f"SELECT {', '.join(selected)} FROM batch"
 
 
 def _look_up(values: Sequence[Any], codes: str, suffix: str) -> str:
@@ -127,7 +158,8 @@ def _look_up(values: Sequence[Any], codes: str, suffix: str) -> str:
     if not is_json:
         values = [None if v is None else _as_text(v, suffix == ".csv") for v in values]
     kind = "JSON" if is_json else "VARCHAR"
-    return f"from_json({_literal(_json(values))}, '[\"{kind}\"]')[{codes}::BIGINT + 1]"
+    position = "1" if len(values) == 1 else f"{codes}::BIGINT + 1"  # a constant costs nothing
+    return f"from_json({_literal(_json(values))}, '[\"{kind}\"]')[{position}]"
 
 
 def _as_text(value: Any, for_spreadsheets: bool) -> str:

@@ -17,7 +17,7 @@ from .records import Address
 
 __all__ = ["TABLE_SUFFIXES", "export", "write_table"]
 
-_BATCH_ROWS = 122_880 * 4  # whole row groups of DuckDB's skip its log
+_BATCH_ROWS = 1 << 19
 _BATCH_CELLS = 1 << 21
 
 
@@ -51,13 +51,13 @@ def _batches(transcript: Transcript) -> Iterator[Batch]:
     rows = cells = 0
     for event in transcript.events():
         for block in _blocks(event):
+            if blocks and (rows + block.size > _BATCH_ROWS or cells > _BATCH_CELLS):
+                yield _joined(blocks)
+                blocks, rows, cells = [], 0, 0
             blocks.append(block)
             first: Any = block.values[0] if block.values else None
             rows += block.size
             cells += 64 + len(block.values) * (len(first) if first.__class__ is list else 1)
-            if rows >= _BATCH_ROWS or cells >= _BATCH_CELLS:
-                yield _joined(blocks)
-                blocks, rows, cells = [], 0, 0
     yield _joined(blocks)
 
 
@@ -93,7 +93,7 @@ def _blocks(event: Event) -> Iterator[_Block]:
 def _questions(ask: Asked) -> Iterator[_Block]:
     """A question's value is those of its parameters that are the recipient's own."""
     own = {k: v.values for k, v in ask.inquiry.parameters.items() if isinstance(v, Each)}
-    for part, size, to in _parts(ask.to, _BATCH_ROWS // 8 if own else _BATCH_ROWS):
+    for part, size, to in _parts(ask.to, 8 if own else 1):
         block = _Block(ask, "question", size, ask.author, to, inquiry=ask.inquiry, ask=ask.index)
         if own and isinstance(to, str):
             block = block._replace(values=[plain(own)])
@@ -122,7 +122,9 @@ def _answers(event: Answered) -> Iterator[_Block]:
             )
 
 
-def _parts(who: Rows | str, most: int = _BATCH_ROWS) -> Iterator[tuple[slice, int, Rows | str]]:
+def _parts(who: Rows | str, width: int = 1) -> Iterator[tuple[slice, int, Rows | str]]:
+    """Slices that fit a batch, if each row weighs `width`, with their sizes and their rows."""
+    most = max(1, _BATCH_ROWS // width)
     if isinstance(who, str):
         yield slice(None), 1, who
         return
@@ -137,7 +139,7 @@ def _reports(answers: Answers[Any]) -> Iterator[tuple[slice, int, list[Any], Arr
         yield slice(None), 1, plain(answers), 0
         return
     width = max(1, shown_values(answers[:1]).size)
-    for part, size, _ in _parts(Rows(range(len(answers))), max(1, _BATCH_ROWS // width)):
+    for part, size, _ in _parts(Rows(range(len(answers))), width):
         some = answers[part]
         if some.reports.ndim == 1:
             _, first, codes = np.unique(some.reports, return_index=True, return_inverse=True)

@@ -19,6 +19,9 @@ COMMANDS = {
     "show": "Print a transcript's summary and timeline",
     "replay": "Rerun the scripts against a transcript, with no data",
     "export": "Write a transcript as a table: .parquet, .csv or .jsonl",
+    "audit": "Work out each person's loss from a transcript alone",
+    "probe": "Try to refute a privacy claim by rerunning code",
+    "view": "Draw a run, or two, as an HTML page or an SVG",
     "sweep": "Measure error over a grid of parameters, or find the users needed",
 }
 

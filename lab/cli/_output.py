@@ -54,13 +54,16 @@ def labelled(facts: Mapping[str, str]) -> list[str]:
     ]
 
 
-def tabulated(table: Mapping[str, Sequence[Any]], *, fold: bool = True) -> list[str]:
-    """Aligned lines under a heading. With `fold`, a long table loses its middle."""
+def tabulated(
+    table: Mapping[str, Sequence[Any]], *, fold: bool = True, style: str = ""
+) -> list[str]:
+    """Aligned lines under a heading. `fold` drops a long table's middle; `style` formats floats."""
     rows = max(map(len, table.values()), default=0)
     hidden = rows - _FOLDED_ROWS if fold and rows > _FOLDED_ROWS + 5 else 0
     head = _FOLDED_ROWS - 10
     columns = [
-        _aligned(name, [*cells[:head], *cells[head + hidden :]]) for name, cells in table.items()
+        _aligned(name, [*cells[:head], *cells[head + hidden :]], style)
+        for name, cells in table.items()
     ]
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
     if hidden:
@@ -68,16 +71,17 @@ def tabulated(table: Mapping[str, Sequence[Any]], *, fold: bool = True) -> list[
     return lines
 
 
-def _aligned(name: str, cells: Sequence[Any]) -> list[str]:
+def _aligned(name: str, cells: Sequence[Any], style: str) -> list[str]:
     filled = [cell for cell in cells if cell is not None]
     are_numbers = all(not isinstance(cell, bool) and isinstance(cell, Real) for cell in filled)
-    style = _number_style(filled) if are_numbers else ""
+    are_whole = all(isinstance(cell, Integral) for cell in filled)
+    style = style or (_number_style(filled) if are_numbers and not are_whole else "")
 
     def shown(cell: Any) -> str:
         if cell is None:
             return ""
         if are_numbers:
-            return spelled(int(cell)) if style == "," else format(float(cell), style)
+            return spelled(int(cell)) if are_whole else format(float(cell), style)
         return printable(cell) if isinstance(cell, str) else brief(cell, _WIDEST_CELL)
 
     texts = [printable(name), *map(shown, cells)]
@@ -88,10 +92,7 @@ def _aligned(name: str, cells: Sequence[Any]) -> list[str]:
 
 def _number_style(numbers: Iterable[Any]) -> str:
     """One format for a column, so that its points line up."""
-    fractional = [abs(float(n)) for n in numbers if not isinstance(n, Integral)]
-    if not fractional:
-        return ","
-    largest = max((n for n in fractional if math.isfinite(n)), default=0.0)
+    largest = max((abs(float(n)) for n in numbers if math.isfinite(n)), default=0.0)
     if largest and not 1e-4 <= largest < 1e12:
         return ".3e"
     digits = math.floor(math.log10(largest)) if largest else 0

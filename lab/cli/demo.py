@@ -1,8 +1,9 @@
-"""Run a private survey on real data, and replay its transcript. It writes no file."""
+"""Run a private survey on real data, then replay and audit its transcript. It writes no file."""
 
 from pathlib import Path
 
 from ...actors import replay
+from ...audits import Person, audit
 from ...mechanisms import RandomizedResponse
 from ...protocols.local.share import share
 from ...transcripts import Answered, shown_values
@@ -22,9 +23,12 @@ def main(arguments: list[str]) -> int:
     transcript, estimate = run.transcript, run.result
     answers = next(event.value for event in transcript.events() if isinstance(event, Answered))
     reports, lie = shown_values(answers), RandomizedResponse(_EPSILON).flip_probability
+    found = audit(transcript, share)
+    people = [found.person(row) for row in answers.users[:_EXCHANGES]]
     exchanges = {
-        "  analyst asks": [f"  user {row}" for row in answers.users[:_EXCHANGES]],
+        "  analyst asks": [f"  user {person.row}" for person in people],
         "who answers": ["yes" if report else "no" for report in reports[:_EXCHANGES]],
+        "an observer's belief in a true yes": [_belief(person) for person in people],
     }
     again = replay(transcript, share)
     interval = f"{estimate.low:.1%} to {estimate.high:.1%}"
@@ -35,6 +39,7 @@ def main(arguments: list[str]) -> int:
         "Truth": f"{run.compare().truth:.1%}, which the analyst never sees",
         "Privacy": f"{privacy(transcript)} for each person, enforced by the runtime",
         "Replay": f"{again.result.value:.1%} again, from {source}" if again.matches else str(again),
+        "Audit": found.conclusion,
     }
     say(
         '"Have you ever used cocaine, crack, heroin or methamphetamine?"',
@@ -51,4 +56,10 @@ def main(arguments: list[str]) -> int:
         "Data: NHANES 2017-2018, US National Center for Health Statistics; unweighted.",
         "Next: `deniable list`, or `deniable run share --data FILE --column NAME`.",
     )
-    return 0 if again.matches else 1
+    return 0 if again.matches and found.is_certified else 1
+
+
+def _belief(person: Person) -> str:
+    beliefs = person.prior, person.steps[0].belief
+    yes = (person.values or []).index("yes")
+    return "goes from " + " to ".join(f"{each[yes]:.0%}" for each in beliefs if each is not None)

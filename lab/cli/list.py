@@ -1,5 +1,9 @@
 """List the built-in protocols, with the model that each declares."""
 
+import shutil
+import sys
+import textwrap
+
 from ...transcripts import MODELS
 from ..catalogue import built_ins
 from ..parameters import summary_of
@@ -18,6 +22,11 @@ def main(arguments: list[str]) -> int:
     if options.json:
         say_json(rows)
         return 0
-    say(*tabulated({column: [row[column] for row in rows] for column in rows[0]}, fold=False))
+    lines = tabulated({column: [row[column] for row in rows] for column in rows[0]}, fold=False)
+    if sys.stdout.isatty():  # elsewhere a protocol keeps to one line, for grep
+        indent = " " * lines[0].index("summary")
+        width = max(shutil.get_terminal_size().columns, len(indent) + 30)
+        lines = [textwrap.fill(line, width, subsequent_indent=indent) for line in lines]
+    say(*lines)
     say("", "`deniable run PROTOCOL --help` describes one, with its parameters.")
     return 0

@@ -30,8 +30,17 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("--round", metavar="N", type=checked(integer), help="Only this round.")
     parser.flag("--all", "Do not fold a long timeline or result.")
+    parser.flag("--mermaid", "Print only the sequence diagram, in Mermaid's language.")
     options = parser.read(arguments)
     transcript = Transcript.open(options.file)
+    if options.mermaid:
+        from ...transcripts.viewer import View, mermaid
+
+        if options.actors or options.all:
+            parser.error("--mermaid draws the whole run, so it takes neither --as nor --all")
+        rounds = None if options.round is None else range(options.round, options.round + 1)
+        say(mermaid(View(transcript, rounds=rounds)).rstrip("\n"))
+        return 0
     events = transcript.seen_by(*options.actors) if options.actors else transcript.events()
     if options.round is not None:
         events = (event for event in events if event.round == options.round)

@@ -1,0 +1,345 @@
+import csv
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import deniable as deniable
+from deniable.lab.catalogue import built_ins, find
+from deniable.lab.cli import COMMANDS
+from deniable.lab.parameters import parameters_of, summary_of
+from deniable.transcripts import Transcript
+
+DRUGS = "run share --data survey.csv --column ever_hard_drugs"
+HEALTH = "run frequency --data survey.csv --column health"
+LEVELS = "excellent,very_good,good,fair,poor"
+IMPORTS = """
+import attrs
+from deniable.actors import *
+from deniable.mechanisms import *
+"""
+
+
+def write(name, text):
+    Path(name).write_text(text, "utf-8")
+
+
+def read_rows(name):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_survey_runs_and_replays_without_its_data(deniable):
+    report = deniable(f"{DRUGS} --epsilon 1 --compare --out s.dnt --json").json
+    Path("survey.csv").unlink()
+
+    assert report["truth"] == 501 / 3195
+    assert report["error"] == abs(report["result"]["value"] - 501 / 3195)
+    assert report["digest"] == Transcript.open("s.dnt").digest
+    wanted = {"protocol": "share", "engine": "tasks", "model": "noninteractive", "users": 3195}
+    wanted |= {"rounds": 1, "messages": 6390, "epsilon": 1.0, "delta": 0.0, "caveats": []}
+    assert {key: report[key] for key in wanted} == wanted
+    replayed = deniable("replay s.dnt --json").json
+    assert (replayed["matches"], replayed["result"]) == (True, report["result"])
+
+
+def test_the_surveys_interval_covers_the_truth_in_93_percent_of_1000_seeds(deniable):
+    # Counts keep the file's 501 of 3,195 and spare reading it 1,000 times over. The true coverage
+    # is about 96.5%, so 930 fails once in 10^7; an interval that is 20% short covers 91%.
+    write("counts.csv", "answer,people\nyes,501\nno,2694\n")
+    line = "run share --data counts.csv --counts people --engine batch --json --seed"
+    results = [deniable(f"{line} {seed}").json["result"] for seed in range(1000)]
+
+    assert sum(each["low"] <= 501 / 3195 <= each["high"] for each in results) >= 930
+    assert np.mean([each["value"] for each in results]) == pytest.approx(501 / 3195, abs=0.0027)
+
+
+def test_the_demo_fits_a_screen_credits_its_data_and_leaves_no_file(deniable):
+    before = set(Path().iterdir())
+    lines = deniable("demo").out.splitlines()
+
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    for wanted in ("cocaine", "15.7%", "again", "Certified", "from 50% to", "NHANES"):
+        assert any(wanted in line for line in lines)
+    assert not any("Seeded" in line for line in lines)
+    assert set(Path().iterdir()) == before
+
+
+def test_the_list_finds_every_built_in_and_each_is_documented(deniable):
+    listed = {row["protocol"]: row for row in deniable("list --json").json}
+
+    assert listed["quantile"]["model"] == "sequential"
+    assert listed.keys() == built_ins().keys()
+    for name, protocol in built_ins().items():
+        assert find(name) is protocol
+        assert summary_of(protocol), name
+        text = deniable(f"run {name} --help").out
+        for parameter in parameters_of(protocol).values():
+            assert parameter.option in text or f"--set {parameter.name}" in text
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(deniable, command):
+    assert f"usage: deniable {command}" in deniable(f"{command} --help").out
+    assert command in deniable("").out
+
+
+def test_help_starts_without_numpy():
+    code = "import sys, deniable.lab.cli as c; c.main(['--help']); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("rnu share", "Did you mean run?"),
+        ("run", "Name the protocol first"),
+        ("run shaer", "Did you mean share"),
+        ("run share --epsilom 1", "Did you mean --epsilon"),
+        ("run share --set epsilom=1", "Did you mean epsilon"),
+        ("run share --users 2.7", "--users must be a whole number, not '2.7'"),
+        ("run share --users 0", "users must be a whole number"),
+        ("run share --epsilon nan", "epsilon must be a finite number, not 'nan'"),
+        ("run share --epsilon -1", "epsilon must be a positive"),
+        ("run share --dropout 1", "dropout must be"),
+        ("run share --budget 0.5 --users 5", "BudgetError"),
+        ("run quantile --model noninteractive --users 500", "ModelError"),
+        ("run share --column age", "--column needs a file"),
+        (f"{DRUGS} --users 10", "with --data every row takes part"),
+        ("run share --data survey.csv", "share takes one column, but got 5"),
+        (f"{DRUGS} ever_cannabis", "share takes one column, but got 2"),
+        ("run share --data survey.csv --column drugs", "Did you mean 'ever_hard_drugs'"),
+        ("run share --data nowhere.csv", "nowhere.csv"),
+        (HEALTH, "--categories-from-data"),
+        (f"{HEALTH} --categories good,,bad", "no empty item"),
+        (f"{HEALTH} --categories very_good,poor", "survey.csv, line 4, column 'health'"),
+        ("run hamming.py --epsilon 1 --data survey.csv --column age", "Alice's and then Bob's"),
+        ("run median.py --epsilon 1 --data survey.csv", "choose it with --column"),
+        ("run median.py --data survey.csv --column age", "--epsilon"),
+        ("run median.py:mean", "Choose from: median.py:median"),
+        ("run share --out nowhere/s.dnt", "folder does not exist"),
+        ("run share --out result.csv", "--table"),
+        ("run share --plot p.bmp", "must end in .png"),
+        ("run share --table t.csv --synthetic t.csv", "both name t.csv"),
+        (f"{DRUGS} --table survey.csv --force", "never overwritten"),
+        ("run median.py:median --out median.py --force", "never overwritten"),
+        ("show survey.csv", "transcript"),
+        ("replay nowhere.dnt", "nowhere.dnt: No such file"),
+    ],
+)
+def test_bad_input_is_explained(deniable, line, complaint):
+    printed = deniable(line, status=2)
+    assert complaint in printed.err
+    assert printed.out == ""
+
+
+def test_a_file_is_replaced_only_with_force(deniable):
+    write("s.dnt", "precious")
+    assert "--force" in deniable("run share --users 9 --out s.dnt", status=2).err
+    assert Path("s.dnt").read_text() == "precious"
+    deniable("run share --users 9 --out s.dnt --force")
+    assert Transcript.open("s.dnt").users == 9
+
+
+def test_every_report_on_a_seeded_run_says_that_it_protects_nobody(deniable):
+    run = "run share --users 9 --seed 1"
+    for line in (f"{run} --out s.dnt", "show s.dnt", "replay s.dnt", "export s.dnt s.csv"):
+        assert "protects nobody" in deniable(line).out
+    for line in (run, "replay s.dnt"):
+        printed = deniable(f"{line} --json")
+        assert "protects nobody" in printed.err
+        assert "protects nobody" in printed.json["caveats"][0]
+
+
+def test_people_with_an_empty_cell_are_counted_aloud_or_given_a_value(deniable):
+    line = f"{HEALTH} --categories {LEVELS} --compare --json"
+    without, given = deniable(line), deniable(f"{line} --missing POOR")
+
+    assert (without.json["users"], given.json["users"]) == (3193, 3195)
+    assert "Left out 2 people" in without.err
+    assert given.json["truth"]["poor"] == 87 / 3195
+    assert list(given.json["result"]) == LEVELS.split(",")
+
+
+@pytest.mark.parametrize("categories", ["--categories 007,7,Nan", "--categories-from-data"])
+def test_labels_that_look_like_numbers_stay_labels(deniable, categories):
+    write("agents.csv", "agent,n\n007,5\n7,3\nNan,2\n")
+    line = f"run frequency --data agents.csv --counts n {categories} --compare --json"
+    assert deniable(line).json["truth"] == {"007": 0.5, "7": 0.3, "Nan": 0.2}
+
+
+def test_data_comes_from_standard_input(deniable, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a\nYes\nno\nNA\nno\nno\n")))
+    assert deniable("run share --data - --compare --json").json["truth"] == 0.25
+
+
+def test_two_parties_get_a_column_each_as_booleans(deniable):
+    line = "run hamming.py --data survey.csv --column ever_cannabis,ever_hard_drugs --epsilon 30"
+    differing = sum(
+        row["ever_cannabis"] != row["ever_hard_drugs"] for row in read_rows("survey.csv")
+    )
+    assert round(deniable(f"{line} --seed 1 --json").json["result"]) == differing
+
+
+def test_the_frequency_table_shows_projected_shares_beside_the_unbiased_ones(deniable):
+    line = f"{HEALTH} --categories {LEVELS},a,b,c --seed 1 --compare --table t.csv --plot p.svg"
+    assert "projected" in deniable(line).out
+
+    rows = read_rows("t.csv")
+    unbiased, projected = (np.array([float(r[c]) for r in rows]) for c in ("estimate", "projected"))
+    assert unbiased.min() < 0 == projected.min()
+    assert projected.sum() == pytest.approx(1)
+    assert np.ptp((unbiased - projected)[projected > 0]) < 1e-12  # one shift, as projection gives
+    assert all(text in Path("p.svg").read_text() for text in ("very_good", "truth", "interval"))
+
+
+def test_a_long_table_is_folded_unless_all_is_asked_for(deniable):
+    line = "run frequency --categories 0..99 --users 50"
+    assert "60 more rows" in deniable(line).out
+    assert len(deniable(f"{line} --all").out.splitlines()) > 100
+
+
+def test_text_from_a_file_cannot_steer_the_terminal(deniable):
+    write("odd.csv", "label\n$1^$\n[bold]x[/]\na\x1b[2Jb\n")
+    run = deniable("run frequency --data odd.csv --categories-from-data --out o.dnt --plot o.png")
+    for printed in (run, deniable("show o.dnt"), deniable("replay o.dnt")):
+        assert "[bold]x[/]" in printed.out
+        assert r"a\x1b[2Jb" in printed.out
+        assert "\x1b" not in printed.out
+
+
+def test_a_users_protocol_replays_only_from_a_script_that_is_named(deniable):
+    deniable("run median.py:median --data survey.csv --column age --epsilon 2 --out m.dnt")
+
+    assert "--script FILE.py:median" in deniable("replay m.dnt", status=2).err
+    assert "matches" in deniable("replay m.dnt --script median.py:median").out
+    write("other.py", Path("median.py").read_text().replace("(low + high) // 2", "low + 1"))
+    differing = deniable("replay m.dnt --script other.py", status=1).out
+    assert "recorded: round 1" in differing
+    assert "threshold=1)" in differing
+
+
+def test_a_users_protocol_cannot_pass_for_the_built_in_of_its_name(deniable):
+    write("mine.py", Path("median.py").read_text().replace("median", "share"))
+    deniable("run mine.py --data survey.csv --column age --epsilon 2 --engine batch --out m.dnt")
+    assert "not a built-in" in deniable("replay m.dnt", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "wanted"),
+    [
+        (
+            "return 1 / 0",
+            2,
+            ["ZeroDivisionError", "In the script of analyst", "mine.py:8", "1 / 0"],
+        ),
+        ("return (", 2, ["SyntaxError", "mine.py:8"]),
+        ("raise SystemExit(0)", 2, ["The script exited"]),
+        ("raise KeyboardInterrupt", 130, ["Interrupted."]),
+    ],
+)
+def test_an_error_in_a_script_points_at_its_line(deniable, body, status, wanted):
+    write("mine.py", f"{IMPORTS}\n@protocol(model='full')\nasync def mine(analyst):\n    {body}\n")
+    complaint = deniable("run mine.py --data survey.csv --engine batch", status).err
+    assert [text for text in wanted if text not in complaint] == []
+
+
+def test_options_come_from_signatures_and_docstrings(deniable):
+    script = '''
+from typing import Literal
+@protocol(model="full", instance=lambda users=2: [0] * users)
+async def mine(
+    analyst, *, seed=1, scale=1, way: "Literal['up', 'down']" = "up", loud: bool = True,
+    steps: tuple[int, ...] = (), cap: float | None = 1.0,
+):
+    """Echo.
+
+    Args:
+        scale: Up to 100%, over
+            two lines.
+    """
+    print("chatter")
+    return [seed, scale, way, loud, steps, cap]
+'''
+    write("mine.py", IMPORTS + script)
+    line = "--seed 3 --set seed=4 --scale -1e-3 --way DOWN --no-loud --steps -1,2^70 --cap none"
+
+    printed = deniable(f"run mine.py {line} --json")
+    assert printed.json["result"] == [4, -0.001, "down", False, [-1, 2**70], None]
+    assert "chatter" in printed.err
+    assert "Up to 100%, over two lines." in deniable("run mine.py --help").out
+
+
+def test_a_result_extends_the_command_line_by_its_methods(deniable):
+    script = """
+@attrs.frozen
+class Line:
+    slope: int
+    def table(self): return {"x": [1, 2], "y": [self.slope, 2 * self.slope]}
+    def query(self, text): return self.slope * int(text)
+    def synthetic(self, rows, seed): return {"x": [seed] * rows}
+    def plot(self, axes, truth): axes.set_xlabel(f"truth is {truth}")
+    def as_json(self): return {"gradient": self.slope}
+
+@protocol(model="full", instance=lambda: [0], truth=lambda: 4, error=lambda: 0)
+async def mine(analyst):
+    return Line(3)
+"""
+    write("mine.py", IMPORTS + script)
+    files = "--table t.csv --synthetic s.csv --rows 2 --plot p.svg"
+    report = deniable(f"run mine.py --query 5 --query 7 {files} --seed 9 --compare --json").json
+
+    assert (report["result"], report["queries"]) == ({"gradient": 3}, {"5": 15, "7": 21})
+    assert Path("t.csv").read_text().split() == ["x,y", "1,3", "2,6"]
+    assert Path("s.csv").read_text().split() == ["x", "9", "9"]
+    assert "truth is 4" in Path("p.svg").read_text()
+
+
+def test_a_bad_query_does_not_cost_the_result_of_a_spent_budget(deniable):
+    printed = deniable("run share --users 9 --query x", status=2)
+    assert "95% interval" in printed.out
+    assert "has no query()" in printed.err
+
+
+def test_show_folds_a_long_timeline_and_gives_one_actors_view(deniable):
+    deniable("run median.py --data survey.csv --column age --epsilon 1 --high 2^30 --out m.dnt")
+
+    assert "22 more events" in deniable("show m.dnt").out
+    assert deniable("show m.dnt --all").out.count("  round ") == 62
+    assert deniable("show m.dnt --round 2").out.count("  round ") == 2
+    own = deniable("show m.dnt --as 17").out
+    assert own.count("  round ") == 2
+    assert "asks user 17" in own
+    assert "no actor 'bob'" in deniable("show m.dnt --as bob", status=2).err
+
+
+def test_a_cut_transcript_says_so_and_does_not_pass_replay(deniable):
+    deniable("run share --users 50 --out s.dnt")
+    Path("s.dnt").write_bytes(Path("s.dnt").read_bytes()[:-10])
+
+    shown = deniable("show s.dnt").out
+    assert "cut here" in shown
+    assert "no ε is claimed" in shown
+    assert deniable("replay s.dnt --json", status=1).json["matches"] is False
+
+
+def test_a_partys_view_is_saved_replayed_and_kept_private(deniable):
+    assert "Do not share" in deniable("run l1-sample --save-view bob b.dnt").out
+    assert "matches" in deniable("replay b.dnt").out
+    deniable("export b.dnt b.csv")
+    assert sys.platform == "win32" or Path("b.csv").stat().st_mode & 0o077 == 0
+
+
+def test_a_terminal_gets_a_progress_bar_on_standard_error(deniable, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("deniable.lab.cli._progress._PATIENCE_SECONDS", 0)
+    assert deniable("run share --json").json["users"] == 10_000
+    assert "Running share" in terminal.getvalue()

@@ -1,0 +1,260 @@
+import csv
+import math
+import multiprocessing
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import deniable as deniable
+from deniable.actors import DataError, protocol
+from deniable.lab import SweepError, sweep
+from deniable.lab.sweeps._intervals import mean_error
+from deniable.lab.sweeps._search import Search
+from deniable.lab.sweeps._trials import Score
+from deniable.mechanisms import ParameterError
+from deniable.protocols.local.share import share
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+SCRIPT = """
+from deniable.actors import datum, protocol
+from deniable.mechanisms import RandomizedResponse
+
+@protocol(model="full", instance=lambda users: [True] * users, truth=lambda: 1.0)
+async def mine(analyst, *, epsilon: float = 1.0, asks: int = 1):
+    for _ in range(asks):
+        answers = await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
+    return answers.estimate()
+"""
+
+
+def share_error(users, epsilon):
+    """The mean of |N(0, sd²)|, at the standard deviation of randomized response."""
+    return math.sqrt(2 / math.pi) / (2 * math.sinh(epsilon / 2) * math.sqrt(users))
+
+
+@protocol(model="full", instance=lambda users=5: [0] * users, error=lambda result: result)
+async def fickle(analyst, *, mood: str = "fine", fewest: int = 1):
+    if mood == "fussy" or len(analyst.users) < fewest:
+        raise ParameterError("Not like this.")
+    if mood == "interrupted":
+        raise KeyboardInterrupt
+    return 0.0
+
+
+@protocol(model="full", error=lambda data: float(data.mean()))
+async def ones(analyst):
+    return None
+
+
+def test_the_mean_error_is_that_of_the_closed_form():
+    rows = sweep(
+        share, vary={"users": [400, 6400], "epsilon": [1, 2]}, trials=150, seed=1, workers=1
+    )
+
+    assert [(r.users, r.parameters["epsilon"], r.epsilon) for r in rows] == [
+        (users, epsilon, epsilon) for users in (400, 6400) for epsilon in (1, 2)
+    ]
+    for row in rows:  # 4.5 standard errors: 3 false alarms in 10^5; a cell's neighbour is off by 2×
+        assert row.error == pytest.approx(share_error(row.users, row.epsilon), rel=0.28)
+        assert row.low < row.error < row.high < 1.5 * row.low
+
+
+def test_a_seeded_sweep_is_the_same_however_it_is_spread_and_whatever_else_it_holds():
+    def rows(*protocols, **more):
+        return sweep(*protocols, target_error=0.05, trials=20, seed=5, **more).rows
+
+    assert rows(share, workers=1) == rows(share, workers=3) == rows(fickle, "share", workers=2)[1:]
+
+
+def test_unseeded_trials_never_share_coins(tmp_path):
+    def note(result):
+        (tmp_path / result.hex()).touch()
+        return 0
+
+    @protocol(model="full", instance=lambda: [0], error=note)
+    async def toss(analyst):
+        return analyst.coins.bytes(12)
+
+    for _ in range(2):
+        sweep(toss, trials=12, workers=3 if sys.platform == "linux" else 1)  # a closure needs fork
+    assert len(list(tmp_path.iterdir())) == 24
+
+
+def test_a_parameter_applies_only_to_the_protocols_that_have_it():
+    rows = sweep([share(epsilon=2), fickle], vary={"mood": ["fine", "fussy"]}, users=9, trials=2)
+
+    assert [(row.protocol, row.parameters, row.note) for row in rows] == [
+        ("share", {"epsilon": 2, "users": 9}, None),
+        ("fickle", {"mood": "fine", "users": 9}, None),
+        ("fickle", {"mood": "fussy", "users": 9}, "Not like this."),
+    ]
+    assert rows[2].error is None
+
+
+def test_rows_are_drawn_by_their_counts_and_empty_ones_never():
+    [row] = sweep(ones, data=[1.0, math.nan, 0.0], counts=[1, 1000, 3], users=1, trials=200, seed=1)
+    assert row.error == pytest.approx(1 / 4, abs=0.14)  # 4.5 standard errors; unweighted gives 1/2
+    assert sweep(ones, data=[1, 0], counts=[2, 5], trials=1, workers=1)[0].users == 7
+    with pytest.raises(DataError, match="Row 2"):
+        sweep(share, data=["yes", "no", "perhaps"])
+
+
+def test_ctrl_c_keeps_the_finished_rows():
+    with pytest.raises(KeyboardInterrupt) as caught:
+        sweep(fickle, vary={"mood": ["fine", "interrupted"]}, trials=3, workers=1)
+    assert [row.parameters["mood"] for row in caught.value.sweep] == ["fine"]
+
+
+def test_a_lost_worker_keeps_the_finished_rows():
+    def kill_a_worker(finished, share):
+        if finished and (workers := set(multiprocessing.active_children()) - others):
+            workers.pop().kill()
+
+    others = set(multiprocessing.active_children())
+    with pytest.raises(SweepError, match="worker process died") as caught:
+        sweep(share, vary={"users": range(1, 500)}, trials=20, workers=2, on_progress=kill_a_worker)
+    assert caught.value.sweep[0].trials == 20
+    assert set(multiprocessing.active_children()) <= others
+
+
+def test_the_search_finds_the_users_of_the_closed_form():
+    [row] = sweep(share, target_error=0.02, trials=150, seed=1, workers=1)
+    needed = (share_error(1, 1.0) / 0.02) ** 2
+
+    # Over simulated searches, ln(users / needed) has a standard deviation of about 0.1.
+    assert abs(math.log(row.users / needed)) < 0.45
+    assert row.users_low <= row.users <= row.users_high < 3 * row.users_low
+
+
+def test_the_search_treats_a_refusal_as_too_few_and_marks_what_it_cannot_reach():
+    found, missed = sweep(fickle(fewest=37), share, target_error=0.002, trials=4, max_users=99)
+
+    assert found.users == 37
+    assert (missed.users, missed.users_low) == (None, 99)
+    assert "not reached with 99 users" in missed.note
+    assert missed.error > 0.002
+
+
+def searched(draw, target, trials):
+    steps = Search(target, trials, 10**9).run()
+    asked = next(steps)
+    try:
+        while True:
+            errors = draw(asked.users, len(asked.numbers))
+            asked = steps.send([Score(error, None, 0.0) for error in errors.tolist()])
+    except StopIteration as end:
+        return end.value
+
+
+@pytest.mark.parametrize("kind", ["failures", "distances"])
+def test_the_searchs_bounds_hold_the_true_number_of_users(kind):
+    generator, held, ratios = np.random.default_rng(1), 0, []
+    for needed in np.geomspace(300, 10**6, 200):
+
+        def draw(users, count, needed=needed):
+            noise = generator.normal(size=count) * math.sqrt(needed / users)
+            if kind == "failures":
+                return (noise > stats.norm.isf(0.1)).astype(float)
+            return np.abs(noise) * 0.1 * math.sqrt(math.pi / 2)
+
+        need = searched(draw, 0.1, 100)
+        held += need.low <= needed <= (need.high or math.inf)
+        ratios.append(math.log(need.users / needed))
+
+    # At a true 95%, fewer than 178 of 200 has a chance of 2 in 10^4. Bounds taken from the means
+    # alone would hold about half of the time.
+    assert held >= 178
+    assert abs(np.mean(ratios)) < 0.1
+    assert np.std(ratios) < 0.3
+
+
+@settings(max_examples=40)
+@given(st.integers(1, 10**8), st.sampled_from([2, 30, 200]))
+def test_the_search_ends_just_past_a_cliff(cliff, trials):
+    need = searched(
+        lambda users, count: np.full(count, 0.5 if users < cliff else 0.01), 0.1, trials
+    )
+    assert cliff / 1.02 - 1 <= need.users <= 1.02 * cliff + 1
+    assert (need.low or 0) < cliff <= need.high
+
+
+@pytest.mark.parametrize(("failures", "trials"), [(0, 20), (3, 200), (7, 7)])
+def test_errors_of_0_and_1_get_the_exact_binomial_interval(failures, trials):
+    mean = mean_error([1.0] * failures + [0.0] * (trials - failures))
+    exact = stats.binomtest(failures, trials).proportion_ci()
+    assert (mean.low, mean.high) == pytest.approx(tuple(exact))
+
+
+def test_skewed_errors_are_covered_better_than_by_students_interval():
+    # Squared normal errors, 30 trials: Student's covers 90%, and 93% of 4,000 is 6 sd above that.
+    means = map(mean_error, (np.random.default_rng(1).normal(size=(4000, 30)) ** 2).tolist())
+    assert sum(mean.low <= 1 <= mean.high for mean in means) >= 0.93 * 4000
+
+
+def test_the_command_prints_saves_and_draws_the_rows(deniable):
+    line = "sweep share quantile --vary epsilon=1,2 --q 0.25 --users 200 --trials 3 --seed 1"
+    rows = deniable(f"{line} --json --out t.csv --plot p.svg").json
+
+    assert [row["parameters"] for row in rows[1:3]] == [
+        {"epsilon": 2.0, "users": 200},
+        {"q": 0.25, "epsilon": 1.0, "users": 200},
+    ]
+    assert all(row["trials"] == 3 and row["low"] <= row["error"] <= row["high"] for row in rows)
+    with open("t.csv") as file:
+        assert [float(row["error"]) for row in csv.DictReader(file)] == [r["error"] for r in rows]
+    assert all(text in Path("p.svg").read_text() for text in ("quantile", "mean error"))
+    assert "CPU s" in deniable(f"{line} --time --workers 1").out
+
+
+def test_the_command_draws_from_a_file_and_says_that_this_is_not_private(deniable):
+    line = "sweep frequency --data survey.csv --column health --categories-from-data --trials 2"
+    printed = deniable(f"{line} --json")
+    assert printed.json[0]["users"] == 3193
+    assert "not private" in printed.err
+
+
+def test_a_broken_budget_in_a_worker_names_the_line_and_keeps_the_rows(deniable):
+    Path("mine.py").write_text(SCRIPT)
+    line = "sweep mine.py --vary asks=1,1,1,1,1,1,2 --users 5 --trials 4 --workers 2 --out t.json"
+    complaint = deniable(line, status=2).err
+
+    assert all(text in complaint for text in ("BudgetError", "mine.py:8", "asks=2", "finished row"))
+    assert '"asks": 1' in Path("t.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--vary epsilom=1,2", "Did you mean epsilon"),
+        ("--vary epsilon", "NAME=VALUE"),
+        ("--vary users=10,2.5", "whole number"),
+        ("--vary epsilon=1,0", "positive"),
+        ("--vary epsilon=1,2 --epsilon 3", "both fixed and varied"),
+        ("--trials 0", "trials must be"),
+        ("--target-error 0", "target_error must be"),
+        ("--target-error 0.1 --users 10", "give none"),
+        ("--max-users 10", "--target-error"),
+        ("--rate 7 --workers 1", "not 7"),
+        ("--data survey.csv", "takes one column"),
+        ("--data survey.csv --column age", "line 2"),
+    ],
+)
+def test_a_bad_sweep_is_refused(deniable, line, complaint):
+    assert complaint in deniable(f"sweep share {line}", status=2).err
+
+
+def test_dask_gives_the_same_rows_also_for_a_users_file(deniable):
+    distributed = pytest.importorskip("distributed")
+    Path("mine.py").write_text(SCRIPT)
+    line = "sweep share mine.py --vary users=20,50 --trials 12 --seed 3 --json"
+    here = deniable(f"{line} --workers 1").json
+
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        remote = f"--scheduler {cluster.scheduler_address}"
+        assert deniable(f"{line} {remote}").json == here
+        assert "mine.py:8" in deniable(f"sweep mine.py --asks 2 {remote}", status=2).err
