@@ -32,6 +32,8 @@ class Answers(Generic[E]):
     @property
     def values(self) -> Array:
         """The reports as the randomizer shows them: booleans, categories or numbers."""
+        if self.reports.ndim <= self.mechanism.report_axes:
+            return self.reports  # nobody was asked, so the reports have no shape
         return self.mechanism.show(self.reports)
 
     @overload
@@ -88,7 +90,7 @@ class Answers(Generic[E]):
         return self if zero == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not Answers:
+        if not isinstance(other, Answers):
             return NotImplemented
         theirs = cast(Answers[Any], other)
         alike = self.mechanism == theirs.mechanism and self.users == theirs.users

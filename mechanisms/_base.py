@@ -12,13 +12,14 @@ import attrs
 import numpy as np
 
 from ._budgets import Cost
-from ._checks import Array
+from ._checks import Array, ParameterError
 from ._coins import Coins
 from ._row_coins import RowCoins
 from ._rows import Rows
 
 E = TypeVar("E", covariant=True)
 _CACHE_WORDS = 1 << 15
+_MOST_BYTES = 2 * 10**9
 
 
 @attrs.frozen
@@ -116,24 +117,40 @@ class Randomizer(Mechanism, Generic[E]):
         """Start an instance for rows 0..size-1. Override it to keep private state."""
         return lambda codes, rows, coins: self.draw(codes, coins)
 
-    def draw(self, codes: Array, coins: RowCoins) -> Array:
+    def check_room(self, answers: int) -> None:
+        """Refuse so many reports at once if they would not fit in a transcript's round."""
+        if answers * self.report_bits > 8 * _MOST_BYTES:
+            raise ParameterError(
+                f"{answers:,} reports by {self} take {answers * self.report_bits / 8e9:,.1f} GB, "
+                f"past the limit of {_MOST_BYTES / 1e9:g} GB at once. Ask fewer users at a time, "
+                "or use a randomizer with shorter reports, such as the olh oracle."
+            )
+
+    def draw(
+        self,
+        codes: Array,
+        coins: RowCoins,
+        sample: Callable[[Array, RowCoins], Array] | None = None,
+    ) -> Array:
         """`sample`, for any number of rows and for vectors of answers, in cache-sized chunks."""
+        sample = sample or self.sample
         is_vector = codes.ndim > 1 + self.code_axes
         if len(codes) == 1 and not is_vector:
-            return self.sample(codes, coins)
+            return sample(codes, coins)
         width = codes.shape[1] if is_vector else 1
         step = max(1, _CACHE_WORDS // (self.words_per_answer * width))
         if len(codes) > step:
-            first = self.draw(codes[:step], coins[:step])
+            self.check_room(len(codes) * width)
+            first = self.draw(codes[:step], coins[:step], sample)
             reports = np.empty((len(codes), *first.shape[1:]), first.dtype)
             reports[:step] = first
             for start in range(step, len(codes), step):
                 part = slice(start, start + step)
-                reports[part] = self.draw(codes[part], coins[part])
+                reports[part] = self.draw(codes[part], coins[part], sample)
             return reports
         if not is_vector:
-            return self.sample(codes, coins)
-        flat = self.sample(codes.reshape(-1, *codes.shape[2:]), coins.entries(width))
+            return sample(codes, coins)
+        flat = sample(codes.reshape(-1, *codes.shape[2:]), coins.entries(width))
         return flat.reshape(len(codes), width, *flat.shape[1:])
 
     def randomize(self, answers: Iterable[Any], coins: Coins | None = None) -> Array:

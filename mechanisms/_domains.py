@@ -219,7 +219,11 @@ class YesNo(Domain):
         return truth
 
     def parse_numbers(self, values: Array) -> Array | None:
-        return values if values.dtype == bool and self.yes is None and self.no is None else None
+        if self.yes is not None or self.no is not None:
+            return None
+        if values.dtype.kind in "iu" and values.size and 0 <= values.min() <= values.max() <= 1:
+            return values != 0
+        return values if values.dtype == bool else None
 
     def __str__(self) -> str:
         return "yes or no"
@@ -228,6 +232,24 @@ class YesNo(Domain):
 def _spelling(value: Any) -> str:
     number = None if isinstance(value, bool) else _as_number(value)
     return _folded(value) if number is None else repr(number).removesuffix(".0")
+
+
+@attrs.frozen
+class Text(Domain):
+    """Any text, in Unicode's NFC form, without surrounding spaces, and by default in lower case."""
+
+    keep_case: bool = False
+
+    def parse(self, value: Any) -> str:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)  # one empty cell turns a column of whole numbers into floats
+        if not isinstance(value, str | int | float | np.number | np.bool_) or value != value:
+            raise AnswerError(f"{value!r} is not text")
+        text = str(value).strip()
+        return unicodedata.normalize("NFC", text if self.keep_case else text.lower())
+
+    def __str__(self) -> str:
+        return "any text"
 
 
 @attrs.frozen

@@ -1,38 +1,20 @@
 """Randomized response, binary and k-ary (Warner 1965, doi:10.1080/01621459.1965.10480775)."""
 
-import math
 from collections.abc import Iterable, Sequence
-from decimal import Context, Decimal
-from functools import lru_cache
 from typing import Any, TypeVar, cast, overload
 
 import attrs
 import numpy as np
 
-from ._base import Randomizer
-from ._budgets import Cost
-from ._checks import Array, ParameterError, check_epsilon
+from ._bits import tally
+from ._checks import Array, check_epsilon
 from ._domains import BITS, Categories
 from ._estimates import Estimate, estimate_shares
+from ._oracle import Oracle, as_categories
 from ._row_coins import RowCoins
+from ._ticks import GRID, lie_ticks, log_ratio, respond
 
 E = TypeVar("E", covariant=True)
-GRID = 2**64
-
-
-@lru_cache(1024)
-def lie_ticks(epsilon: float, options: int, grid: int = GRID) -> int:
-    """The chance 1 / (e^ε + options - 1) of each false report, in units of 1/grid.
-
-    It rounds up, to one tick at least, so the true loss is never above ε.
-    """
-    context = Context(prec=60)
-    odds = context.exp(Decimal(-min(epsilon, 1000.0)))
-    chance = context.divide(odds, context.fma(options - 1, odds, 1))
-    ticks = math.floor(context.multiply(chance, grid)) + 1
-    if ticks * options >= grid:
-        raise ParameterError(f"epsilon is too small for reports to carry anything: {epsilon!r}.")
-    return ticks
 
 
 def encode_bits(answers: Sequence[Any] | Array) -> Array:
@@ -49,7 +31,7 @@ def encode_bits(answers: Sequence[Any] | Array) -> Array:
 
 
 @attrs.frozen(init=False, repr=False)
-class RandomizedResponse(Randomizer[E]):
+class RandomizedResponse(Oracle[E]):
     """Report the truth e^ε times as often as any one other answer.
 
     Without `categories` the answers are yes and no, and the estimate is the share of yes.
@@ -67,8 +49,7 @@ class RandomizedResponse(Randomizer[E]):
         self: "RandomizedResponse[dict[Any, Estimate]]", epsilon: float, categories: Iterable[Any]
     ) -> None: ...
     def __init__(self, epsilon: float, categories: Iterable[Any] | None = None) -> None:
-        if categories is not None and not isinstance(categories, Categories):
-            categories = Categories(categories)
+        categories = None if categories is None else as_categories(categories)
         epsilon = check_epsilon(epsilon)
         object.__setattr__(self, "epsilon", epsilon)
         object.__setattr__(self, "categories", categories)
@@ -91,8 +72,17 @@ class RandomizedResponse(Randomizer[E]):
     def report_bits(self) -> int:
         return (len(self.options) - 1).bit_length()
 
-    def cost(self, delta: float) -> Cost:
-        return Cost.pure(self.epsilon)
+    @property
+    def rates(self) -> tuple[float, float]:
+        return self._ticks / GRID, (GRID - len(self.options) * self._ticks) / GRID
+
+    @property
+    def loss(self) -> float:
+        return log_ratio(GRID - (len(self.options) - 1) * self._ticks, self._ticks)
+
+    @property
+    def support_size(self) -> int:
+        return 1
 
     def encode(self, answers: Sequence[Any] | Array) -> Array:
         return encode_bits(answers) if self.categories is None else self.categories.encode(answers)
@@ -107,19 +97,16 @@ class RandomizedResponse(Randomizer[E]):
         words = coins.words(1)[:, 0]
         if self.categories is None:
             return codes ^ (words < self._ticks)
-        # Each option owns `_ticks` words, and all the words left over tell the truth.
-        drawn = words // np.uint64(self._ticks)
-        return np.where(drawn < len(self.categories), drawn.astype(codes.dtype), codes)
+        return respond(codes, words, self._ticks, len(self.categories))
 
-    def log_likelihood(self, reports: Array, codes: Array) -> Array:
-        loss = math.log1p((GRID - len(self.options) * self._ticks) / self._ticks)
-        return loss * (reports[:, None] == codes)
+    def supports(self, reports: Array, codes: Array) -> Array:
+        return reports[:, None] == codes
+
+    def count(self, reports: Array) -> Array:
+        return tally(reports, len(self.options))
 
     def estimate_from(self, reports: Array) -> E:
-        size = len(self.options)
-        rates = len(reports), self._ticks / GRID, (GRID - size * self._ticks) / GRID
-        if self.categories is None:
-            return cast(E, Estimate(*estimate_shares(int(np.count_nonzero(reports)), *rates)))
-        columns = estimate_shares(np.bincount(reports, minlength=size), *rates)
-        estimates = map(Estimate, *(column.tolist() for column in columns))
-        return cast(E, dict(zip(self.categories, estimates, strict=True)))
+        if self.categories is not None:
+            return super().estimate_from(reports)
+        yes = int(np.count_nonzero(reports))
+        return cast(E, Estimate(*estimate_shares(yes, len(reports), *self.rates)))

@@ -37,18 +37,21 @@ class RowCoins:
         rows = as_array(self._rows)[:, None] | np.arange(width) << ENTRY_SHIFT
         return RowCoins(self._encrypt, self._tweak, rows.ravel())
 
-    def words(self, count: int, block: int = 0) -> Array:
+    def words(self, count: int, block: int | Array = 0) -> Array:
         """A read-only uint64 array with `count` words a row, two to a block, from `block` on.
 
-        The same call gives the same words: use later blocks for further draws.
+        The same call gives the same words: use later blocks for further draws. `block` may
+        be an int64 array, which gives each row its own.
         """
         size, blocks = len(self._rows), (count + 1) // 2
-        if size == blocks == 1:  # building the counter in numpy would cost ten times the cipher
+        if size == blocks == 1 and isinstance(block, int):
+            # Building one counter in numpy would cost ten times the cipher.
             counter = (int(self._rows[0]) | block << 64) ^ self._tweak
             return np.ndarray((1, count), WORD, self._encrypt(counter.to_bytes(16, "little")))
         counters = np.empty((size, blocks, 2), WORD)
         rows = as_array(self._rows).view(np.uint64)
         counters[:, :, 0] = (rows ^ np.uint64(self._tweak & _HALF))[:, None]
-        counters[:, :, 1] = np.arange(block, block + blocks, dtype=WORD) ^ (self._tweak >> 64)
+        numbers = np.add.outer(block, np.arange(blocks)).view(np.uint64)
+        counters[:, :, 1] = numbers ^ np.uint64(self._tweak >> 64)
         stream = self._encrypt(counters.reshape(-1).view(np.uint8))
         return np.ndarray((size, 2 * blocks), WORD, stream)[:, :count]

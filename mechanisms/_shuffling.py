@@ -1,0 +1,101 @@
+"""Privacy amplification by shuffling (Feldman, McMillan and Talwar 2021).
+
+Each other user's report is, with probability e^-ε, a clone: as if from one or the other of the
+two data that are to be told apart. Every approximation here errs toward a larger ε.
+"""
+
+import math
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from ._answers import Answers
+from ._checks import Array, ParameterError, check_epsilon, positive, probability, whole
+
+E = TypeVar("E", covariant=True)
+_RUNS = 1024
+_HALVINGS = 40
+_LEAST_DELTA = 1e-200  # far above where binomial tails underflow
+
+
+def amplified_epsilon(
+    epsilon: float, users: int, delta: float, *, closed_form: bool = False
+) -> float:
+    """The central ε, at this δ, of one `epsilon`-private report from each of `users`, shuffled.
+
+    It holds for replacing one user's datum, if all are honest and use one randomizer with their
+    own private coins, against whoever sees the reports and nothing about their senders.
+    The default is the numerical bound; the `closed_form` is looser.
+    """
+    epsilon, users = check_epsilon(epsilon), whole("users", users, least=0, most=10**12)
+    delta = probability("delta", positive("delta", delta))
+    if users < 2 or epsilon > 100 or delta < _LEAST_DELTA:
+        return epsilon
+    if closed_form:
+        odds, logarithm = math.exp(epsilon), math.log(4 / delta)
+        if odds > users / (16 * logarithm):
+            return epsilon
+        spread = 8 * math.sqrt(odds * logarithm / users) + 8 * odds / users
+        return min(epsilon, math.log1p(math.tanh(epsilon / 2) * spread))
+    clones, masses = _clones(users - 1, math.exp(-epsilon), delta)
+    low, high = 0.0, epsilon
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        fits = math.fsum(masses * _excess(clones, epsilon, middle)) <= delta * (1 - 1e-6)
+        low, high = (low, middle) if fits else (middle, high)
+    return high
+
+
+def _at_least(hits: Array, trials: Any, chance: float) -> Array:
+    """The upper tail of a binomial."""
+    from scipy.special import betainc
+
+    tail: Array = betainc(np.maximum(hits, 1), np.maximum(trials - hits + 1, 1), chance)
+    return np.where(hits <= 0, 1.0, np.where(hits > trials, 0.0, tail))
+
+
+def _clones(others: int, chance: float, delta: float) -> tuple[Array, Array]:
+    """Runs of the number of clones, each at its least, which hides least; and their chances."""
+    mean = others * chance
+    reach = math.sqrt(2 * mean * (20 - math.log(delta))) + 20
+    edges = np.linspace(max(0, mean - reach), min(others, mean + reach), _RUNS).round()
+    starts = np.unique(np.append(0.0, edges))
+    # From the lower tail, where the chances that matter are tiny.
+    below = _at_least(others - starts + 1, others, 1 - chance)
+    return starts, np.diff(np.append(below, 1.0))
+
+
+def _excess(clones: Array, local: float, central: float) -> Array:
+    """The δ that `central` leaves, given each number of clones."""
+    truthful = 1 / (1 + math.exp(-local))
+    gain = -truthful * math.expm1(central - local)
+    toll = truthful * (math.expm1(central) - math.expm1(-local))
+    # From this many reports on the first datum's side, the odds are above e^central.
+    first = np.floor((clones + 1) * (toll / (gain + toll))) + 1
+    first = np.minimum(first, clones + 1)
+    return gain * _at_least(first - 1, clones, 0.5) - toll * _at_least(first, clones, 0.5)
+
+
+@attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
+class ShuffledAnswers(Answers[E]):
+    """One whole batch, as a shuffler gave it out: with no senders, and in a uniform order.
+
+    A slice of it, or a sum with other answers, is plain `Answers`, for which nothing is claimed.
+    """
+
+    def __attrs_post_init__(self) -> None:
+        if self.users is not None:
+            raise ParameterError("Shuffled answers may not name their senders.")
+
+    def central_epsilon(self, delta: float) -> float:
+        """`amplified_epsilon` for the reports that arrived. It covers this one question."""
+        cost = self.mechanism.cost(0.0)
+        if cost.once:
+            raise ParameterError(
+                f"No amplification is known for {self.mechanism}, whose reports are linked "
+                "from one question to the next."
+            )
+        is_vector = self.reports.ndim > 1 + self.mechanism.report_axes
+        local = cost.epsilon * (self.reports.shape[1] if is_vector else 1)
+        return amplified_epsilon(local, len(self), delta)

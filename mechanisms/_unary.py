@@ -1,0 +1,84 @@
+"""Unary encoding: one noisy bit for each category (Erlingsson et al. 2014; Wang et al. 2017)."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from ._bits import bits_at, column_counts, overwrite, packed, random_bits, unpacked
+from ._checks import Array, check_epsilon
+from ._domains import Categories
+from ._oracle import Oracle, Shares, as_categories
+from ._reports import whole_numbers
+from ._row_coins import RowCoins
+from ._ticks import GRID, lie_ticks, log_ratio
+
+
+class BitOracle(Oracle[Shares]):
+    """An oracle whose report is an independent bit for each category."""
+
+    __slots__ = ()
+    report_axes = 1
+
+    @property
+    @abstractmethod
+    def bit_chances(self) -> tuple[int, int, int]:
+        """p and q, and their common denominator."""
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        own, other, total = self.bit_chances
+        return other / total, (own - other) / total
+
+    @property
+    def loss(self) -> float:
+        own, other, total = self.bit_chances
+        return log_ratio(own * (total - other), other * (total - own))
+
+    @property
+    def words_per_answer(self) -> int:
+        return 1 + len(self.options) // 16  # half the truth: long chunks share out the ties' cost
+
+    @property
+    def report_bits(self) -> int:
+        return len(self.options)
+
+    def supports(self, reports: Array, codes: Array) -> Array:
+        return bits_at(reports, codes)
+
+    def count(self, reports: Array) -> Array:
+        return column_counts(reports, len(self.options))
+
+    def show(self, reports: Array) -> Array:
+        return unpacked(reports, len(self.options))
+
+    def accept(self, values: Sequence[Any] | Array) -> Array:
+        size = len(self.options)
+        return packed(whole_numbers(values, (size,), 2, f"A report must be {size:,} bits"))
+
+
+@attrs.frozen(repr=False)
+class UnaryEncoding(BitOracle):
+    """Report a bit for each category, in their declared order.
+
+    One's own bit is set with probability 1/2 and each other with 1 / (e^ε + 1), which gives the
+    least variance. If `symmetric`, every bit of the true encoding flips with 1 / (e^(ε/2) + 1).
+    """
+
+    epsilon: float = attrs.field(converter=check_epsilon)
+    categories: Categories = attrs.field(converter=as_categories)
+    symmetric: bool = attrs.field(default=False, converter=bool)
+    _ticks: int = attrs.field(init=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "_ticks", lie_ticks(self.epsilon / (1 + self.symmetric), 2))
+
+    @property
+    def bit_chances(self) -> tuple[int, int, int]:
+        return GRID - self._ticks if self.symmetric else GRID // 2, self._ticks, GRID
+
+    def sample(self, codes: Array, coins: RowCoins) -> Array:
+        reports = random_bits(coins, len(self.options), self._ticks, block=1)
+        overwrite(reports, codes, coins.words(1)[:, 0] < self.bit_chances[0])
+        return reports
