@@ -4,7 +4,7 @@ from ._answers import Answers
 from ._base import Counter, Mechanism, NoAnswersError, Randomizer, Sampler, Sensitivity
 from ._bayes import bayesian_update, check_update
 from ._budgets import Budget, BudgetError, Cost, epsilon_of_rho
-from ._checks import AnswerError, Array, ParameterError, positive, probability, whole
+from ._checks import AnswerError, Array, ParameterError, is_number, positive, probability, whole
 from ._choosing import OracleName, frequency_oracle, users_needed
 from ._coins import Coins
 from ._counts import NoisyCount
@@ -81,6 +81,7 @@ __all__ = [
     "encode_bits",
     "epsilon_of_rho",
     "frequency_oracle",
+    "is_number",
     "mechanism",
     "positive",
     "probability",

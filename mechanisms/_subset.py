@@ -162,7 +162,7 @@ def _mend(masks: Array, surplus: Array, codes: Array, k: int, coins: RowCoins, b
     lane = np.dtype("<u2" if k <= 1 << 16 else "<u4")
     is_over, left = surplus[rows] > 0, np.abs(surplus[rows])
     while rows.size:
-        tries = np.ascontiguousarray(coins[rows].words(2, block).view(lane).T)
+        tries = coins[rows].words(2, block).view(lane).T.copy()
         tries &= (1 << (k - 1).bit_length()) - 1
         is_free = (tries < k) & (tries != codes[rows])
         bits = (np.uint8(1) << (tries & 7).astype(np.uint8)) * is_free

@@ -1,0 +1,151 @@
+"""An estimated distribution, which answers questions about ranges and quantiles at no cost."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Array, Estimate, ParameterError, is_number
+from ._hierarchy import Level, margins
+from ._showing import BAND, ESTIMATE, TRUTH, estimate_columns
+
+_CHUNK = 1 << 17
+_SHOWN_POINTS = 20
+
+
+@attrs.frozen(eq=False)
+class Distribution:
+    """The share of people at or below each of some points.
+
+    Attributes:
+        points: In rising order, from the least value to the greatest.
+        masses: The share above the point before and up to each point.
+        levels: What the intervals rest on. With none, the masses are biased, and every interval
+            is the one that is always true: from 0 to 1.
+    """
+
+    points: Array
+    masses: Array
+    levels: tuple[Level, ...] = ()
+    branching: int = 0
+
+    @property
+    def cumulative(self) -> Array:
+        """The CDF at `points`, made to rise from 0 to 1. That biases it a little, unlike `at`."""
+        from scipy.optimize import isotonic_regression
+
+        rising = np.clip(isotonic_regression(self.masses.cumsum()).x, 0, 1)
+        return np.append(rising[:-1], 1.0)
+
+    def estimates(self) -> list[Estimate]:
+        """`at`, for all the `points`."""
+        ends = np.arange(1, len(self.points) + 1)
+        return self._sums(np.zeros_like(ends), ends)
+
+    def at(self, value: float) -> Estimate:
+        """The share at or below `value`."""
+        return self.between(-math.inf, value)
+
+    def between(self, above: float, up_to: float) -> Estimate:
+        """The share with `above` < x ≤ `up_to`.
+
+        An end that is none of the `points` is interpolated, and widens the interval to cover both
+        of its neighbours.
+        """
+        if not all(is_number(end) or end in (-math.inf, math.inf) for end in (above, up_to)):
+            raise ParameterError(f"A range needs two numbers, not {above!r} and {up_to!r}.")
+        if above > up_to:
+            raise ParameterError(f"A range must run upward, not from {above:g} to {up_to:g}.")
+        ranks = np.arange(1.0, len(self.points) + 1)
+        start, end = np.interp([above, up_to], self.points, ranks, left=0).tolist()
+        value = np.diff(np.interp([start, end], np.append(0, ranks), [0, *self.masses.cumsum()]))
+        inner, outer = self._sums(
+            np.array([math.ceil(start), math.floor(start)]),
+            np.array([max(math.ceil(start), math.floor(end)), math.ceil(end)]),
+        )
+        found = float(value[0])
+        return Estimate(found, min(found, inner.low), max(found, outer.high))
+
+    def quantile(self, q: float) -> Estimate:
+        """The least point with a share `q` at or below it, between the points where it may be."""
+        if not is_number(q) or not 0 <= q <= 1:
+            raise ParameterError(f"A quantile must lie from 0 to 1 (0% to 100%), not {q!r}.")
+        found, band = int((self.cumulative >= q).argmax()), estimate_columns(self.estimates())
+        # It lies above every point whose share is surely too small, so the first doubt bounds it.
+        first = min(found, int((np.append(band["high"][:-1], 1) >= q).argmax()))
+        doubted = np.flatnonzero(np.array(band["low"][:-1]) < q)
+        last = max(found, int(doubted.max(initial=-1)) + 1)
+        return Estimate(*self.points[[found, first, last]].tolist())
+
+    def _sums(self, starts: Array, ends: Array) -> list[Estimate]:
+        totals, bins = np.append(0, self.masses.cumsum()), np.arange(len(self.masses))
+        values = totals[ends] - totals[starts]
+        if not self.levels:
+            return [Estimate(value, 0.0, 1.0) for value in np.clip(values, 0, 1).tolist()]
+        halves, step = np.zeros(len(values)), max(1, _CHUNK // len(bins))
+        for at in range(0, len(values), step):
+            part = slice(at, at + step)
+            selections = (starts[part, None] <= bins) & (bins < ends[part, None])
+            halves[part] = margins(self.levels, self.branching, selections)
+        ranges = zip(values.tolist(), halves.tolist(), strict=True)
+        return [Estimate(value, value - half, value + half) for value, half in ranges]
+
+    def query(self, text: str) -> dict[str, Estimate]:
+        """Answer "40" (x ≤ 40), "30..40" (30 < x ≤ 40), "40.." (x > 40) or "50%" (the median)."""
+        above, dots, up_to = text.strip().rpartition("..")
+        try:
+            if up_to.endswith("%") and not dots:
+                share = float(up_to[:-1]) / 100
+                return {f"the {up_to} quantile": self.quantile(share)}
+            ends = float(above or "-inf"), float(up_to or ("inf" if above else ""))
+        except ParameterError:
+            raise
+        except ValueError:
+            raise ParameterError(
+                "A query is a value (40), a range above one value and up to another (30..40, or "
+                f"40..), or a quantile (50%), not {text!r}."
+            ) from None
+        label = (f"{above} < x" if above else "x") + (f" ≤ {up_to}" if up_to else "")
+        return {label: self.between(*ends)}
+
+    def table(self) -> dict[str, list[Any]]:
+        table = {"at or below": self.points.tolist()}
+        if self.levels:
+            table |= estimate_columns(self.estimates())
+        return table | {"cdf": self.cumulative.tolist()}
+
+    def as_json(self) -> dict[str, Any]:
+        table = self.table()
+        return {"points": table.pop("at or below"), **table}
+
+    def __str__(self) -> str:
+        table, last = self.table(), len(self.points) - 1
+        rows = [*range(0, last, -(-last // _SHOWN_POINTS)), last]
+        lines = ["".join(f"{name:>12}" for name in table)]
+        for row in rows:
+            point, *shares = (column[row] for column in table.values())
+            lines.append(f"{point:>12.8g}" + "".join(f"{share:>z12.4f}" for share in shares))
+        ranks = (self.cumulative >= np.array([[0.25], [0.5], [0.75]])).argmax(axis=1)
+        quartiles = ", ".join(f"{point:g}" for point in self.points[ranks])
+        about = "Low to high is the unbiased estimate's 95% interval; cdf is made to rise."
+        return "\n".join(
+            [
+                *lines,
+                about if self.levels else "The square wave is biased, and has no intervals.",
+                f"{len(rows)} of {last + 1:,} points are shown. Quartiles: {quartiles}.",
+            ]
+        )
+
+    def plot(self, axes: Any, truth: Array | None) -> None:
+        if self.levels:
+            band = estimate_columns(self.estimates())
+            ends = np.clip([band["low"], band["high"]], 0, 1)
+            axes.fill_between(
+                self.points, *ends, step="post", color=BAND, alpha=0.4, lw=0, label="95% interval"
+            )
+        axes.step(self.points, self.cumulative, where="post", color=ESTIMATE, label="estimate")
+        if truth is not None:
+            axes.step(self.points, truth, where="post", color=TRUTH, lw=1, label="truth")
+        axes.set(xlabel="value", ylabel="share at or below", ylim=(-0.02, 1.02))
+        axes.legend(loc="lower right")

@@ -1,0 +1,110 @@
+"""Histograms of one column at several widths, made to agree (Hay et al. 2010).
+
+Making them agree is weighted least squares with the total fixed at 1. It is linear, so the
+variance of any sum of bins follows from the weights that it puts on each level's reports.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Z95, Answers, Array, Oracle, project_onto_simplex
+
+_UNKNOWN = 1e40  # the variance of a level that nobody answered, beyond that of any ε
+
+
+@attrs.frozen(eq=False)
+class Level:
+    """Unbiased `shares` of the nodes of one level, from so many `reports`."""
+
+    oracle: Oracle[Any]
+    reports: int
+    shares: Array
+
+    @classmethod
+    def of(cls, oracle: Oracle[Any], answers: Answers[Any]) -> "Level":
+        size, (chance, gap) = len(oracle.options), oracle.rates
+        if not answers:
+            return cls(oracle, 0, np.full(size, 1 / size))
+        shares = (oracle.count(answers.reports) / len(answers) - chance) / gap
+        return cls(oracle, len(answers), shares)
+
+    @property
+    def variance(self) -> float:
+        """That of a typical node: the noise, and the group being a sample."""
+        typical = 1 / len(self.shares)
+        each = self.oracle.variance() + typical * (1 - typical)
+        return each / self.reports if self.reports else _UNKNOWN
+
+    def variance_of(self, weights: Array) -> Array:
+        """That of the sum of `shares` under each row of `weights`."""
+        span = np.ptp(weights, axis=-1)
+        if not self.reports:
+            return span**2
+        (q, gap), k, size = self.oracle.rates, len(self.shares), self.oracle.support_size
+        p = q + gap
+        # The chances that a report supports its owner's node and a given other, or two others.
+        with_own, two_others = p * q, q * q
+        if size is not None:
+            with_own = p * (size - 1) / (k - 1)
+            two_others = (size - 1) * (size - 2 * p) / ((k - 1) * max(1, k - 2))
+        held = project_onto_simplex(self.shares)
+        total, squares = weights.sum(axis=-1), np.square(weights).sum(axis=-1)
+        own, own_square = (weights * held).sum(axis=-1), (np.square(weights) * held).sum(axis=-1)
+        second_moment = (
+            q * squares
+            + gap * own_square
+            + 2 * with_own * (own * total - own_square)
+            + two_others * (total**2 - 2 * own * total + 2 * own_square - squares)
+        )
+        each = np.maximum(second_moment - (q * total + gap * own) ** 2, 0)
+        # As in Wilson's interval, a little more allows for reports too rare to have been seen.
+        return (each + (Z95 * span) ** 2 / self.reports) / (self.reports * gap**2)
+
+
+def consistent(
+    shares: Sequence[Array], variances: Sequence[float], branching: int, total: float = 1.0
+) -> Array:
+    """The leaves that best fit the levels, which are listed from the leaves up.
+
+    Node j of a level is the sum of nodes j·branching and on of the level before it.
+    """
+    fits, doubts = [shares[0]], [np.full(shares[0].shape[-1], variances[0])]
+    for measured, variance in zip(shares[1:], variances[1:], strict=True):
+        fit, doubt = _sums(fits[-1], branching), _sums(doubts[-1], branching)
+        fits.append((measured * doubt + fit * variance) / (doubt + variance))
+        doubts.append(doubt * variance / (doubt + variance))
+    parents: Array = np.full((*shares[0].shape[:-1], 1), total)
+    for fit, doubt in zip(fits[::-1], doubts[::-1], strict=True):
+        surplus = (parents - _sums(fit, branching)) / _sums(doubt, branching)
+        parents = fit + doubt * surplus.repeat(branching, axis=-1)[..., : len(doubt)]
+    return parents
+
+
+def _sums(nodes: Array, branching: int) -> Array:
+    return np.add.reduceat(nodes, np.arange(0, nodes.shape[-1], branching), axis=-1)
+
+
+def margins(levels: Sequence[Level], branching: int, selections: Array) -> Array:
+    """The half-width of the 95% interval of the sum of the leaves that each row selects."""
+    variances = [level.variance for level in levels]
+    if variances[0] == _UNKNOWN:
+        return np.ones(len(selections))
+    silent = [np.zeros((len(selections), len(level.shares))) for level in levels[1:]]
+    # Least squares is self-adjoint: fitting the selection gives each leaf's covariance with it.
+    covariances = consistent([selections * variances[0], *silent], variances, branching, 0.0)
+    total = np.zeros(len(selections))
+    for level, variance in zip(levels, variances, strict=True):
+        total += level.variance_of(covariances / variance)
+        covariances = _sums(covariances, branching)
+    return Z95 * np.sqrt(total)
+
+
+def widths(bins: int, branching: int) -> list[int]:
+    """How many bins a node of each level spans, from the leaves up to below the root."""
+    return [
+        branching**level for level in range(math.ceil(math.log2(bins))) if branching**level < bins
+    ]

@@ -1,0 +1,122 @@
+"""The whole distribution of a numeric column: its CDF, its ranges and its quantiles."""
+
+import math
+from typing import Literal, get_args
+
+import numpy as np
+
+from ...actors import Analyst, protocol, question
+from ...mechanisms import (
+    Array,
+    BoundedMean,
+    Bounds,
+    NoAnswersError,
+    ParameterError,
+    bayesian_update,
+    frequency_oracle,
+    whole,
+)
+from ._distribution import Distribution
+from ._hierarchy import Level, consistent, widths
+from .mean import bounds, skewed_sample
+
+Method = Literal["hierarchy", "flat", "square-wave"]
+_BRANCHING = 4
+_USUAL_BINS = 256
+_MOST_BINS = 4096
+
+
+def grid(span: Bounds, bins: int | None) -> Array:
+    """`bins` even points from low to high, or else up to 256 that are a round step apart."""
+    low, high = float(span.low), float(span.high)
+    if not 1e-9 * max(abs(low), abs(high), 1e-200) < high - low < 1e200:
+        raise ParameterError(f"The span from {span} is too narrow or too wide. Rescale the data.")
+    if bins is not None:
+        step = (high - low) / (whole("bins", bins, least=2, most=_MOST_BINS) - 1)
+    else:
+        least = (high - low) / (_USUAL_BINS - 1)
+        power = math.floor(math.log10(least))
+        step = next(s for digit in (1, 2, 5, 10, 20) if (s := float(f"{digit}e{power}")) >= least)
+        if low.is_integer() and high.is_integer() and high - low >= 15:
+            step = max(step, 1.0)
+    steps = math.ceil((high - low) / step - 1e-6)
+    # Rounded to decimals, so that a datum of 0.3 is at or below the point 3 × 0.1.
+    digits = 14 - math.floor(math.log10(max(abs(low), abs(high))))
+    return np.array([low, *(round(low + i * step, digits) + 0.0 for i in range(1, steps)), high])
+
+
+@question(vectorized=True)
+def node(values: Array, *, points: Array, width: int) -> Array:
+    """The number of the first point that is not below the value, in runs of `width`."""
+    if not isinstance(values, np.ndarray) or values.ndim != 1:  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise ParameterError("cdf takes one number from each user, not a row of them.")
+    return points[:-1][width - 1 :: width].searchsorted(values)
+
+
+def wave(epsilon: float, bins: int) -> BoundedMean:
+    """The square wave whose width carries the most information (Li et al. 2020)."""
+    odds, reach = math.exp(-epsilon), 0.5 - epsilon / 3
+    if epsilon > 1e-3:  # below that, the formula cancels itself out
+        reach = odds * (epsilon - 1 + odds) / (2 * (1 - odds - epsilon * odds))
+    return BoundedMean(epsilon, 0, bins - 1, bins - 1, 2 * math.floor(reach * bins) + 1)
+
+
+def true_cdf(data: Array, *, low: float, high: float, bins: int | None) -> Array:
+    return np.sort(data).searchsorted(grid(Bounds(low, high), bins), "right") / len(data)
+
+
+def worst_gap(result: Distribution, truth: Array) -> float:
+    return float(np.abs(result.cumulative - truth).max())
+
+
+@protocol(
+    model="noninteractive", domain=bounds, instance=skewed_sample, truth=true_cdf, error=worst_gap
+)
+async def cdf(
+    analyst: Analyst,
+    *,
+    epsilon: float = 1.0,
+    low: float | None = None,
+    high: float | None = None,
+    bins: int | None = None,
+    method: Method = "hierarchy",
+) -> Distribution:
+    """Estimate the distribution of a numeric column, for ranges and quantiles.
+
+    Each user reports the bin of their value at one level of a tree, whose bins are four times as
+    wide at each level up. Ask the result with --query: 40 (the share with x ≤ 40), 30..40
+    (30 < x ≤ 40), 40.. (x > 40) or 50% (the median).
+
+    Privacy: ε-locally private for any change to one user's number.
+    Accuracy: every range is unbiased, and its error grows with the logarithm of the bins.
+    The error that --compare prints is the largest gap between the CDFs.
+    Source: Cormode, Kulkarni and Srivastava 2019; Hay et al. 2010; Li et al. 2020.
+
+    Args:
+        epsilon: Privacy loss for each user. Smaller hides more.
+        bins: How many even points, from low to high, the CDF is estimated at. By default, up to
+            256 that are a round step apart.
+        method: flat has a single level, which suits a few bins. square-wave is better on smooth
+            data, but it is biased, has no intervals, and smears spikes.
+    """
+    if method not in get_args(Method):
+        raise ParameterError(f"method must be one of {', '.join(get_args(Method))}: {method!r}.")
+    points = grid(bounds(low=low, high=high), bins)
+    size = len(points)
+    if method == "square-wave":
+        answers = await analyst.ask(
+            analyst.users, node(points=points, width=1), wave(epsilon, size)
+        )
+        return Distribution(points, bayesian_update(answers))
+
+    branching = size if method == "flat" else _BRANCHING
+    spans = widths(size, branching)
+    oracles = [frequency_oracle(epsilon, range(-(-size // width))) for width in spans]
+    questions = [node(points=points, width=width) for width in spans]
+    groups = analyst.users.split(len(spans))
+    replies = await analyst.ask_all(zip(groups, questions, oracles, strict=True))
+    if not any(replies):
+        raise NoAnswersError("Nobody's answer arrived, and a distribution needs at least 1.")
+    levels = tuple(map(Level.of, oracles, replies))
+    masses = consistent([v.shares for v in levels], [v.variance for v in levels], branching)
+    return Distribution(points, masses, levels, branching)

@@ -1,0 +1,178 @@
+"""The commonest strings, found a few symbols at a time, with no list of candidates."""
+
+import itertools
+import math
+import string
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ...actors import Analyst, Coded, protocol, question
+from ...mechanisms import Array, Coins, Estimate, ParameterError, frequency_oracle, whole
+from ._showing import estimate_columns, plot_shares
+from ._strings import WORDS, string_shares, texts
+from .frequency import zipf_column
+
+END = "\0"
+STRANGER = "\ufffd"
+"""Stands for any symbol outside the alphabet, so that a common string with one is still found."""
+_MOST_CANDIDATES = 2**20
+
+
+@attrs.frozen
+class HeavyHitters:
+    """The strings that were found, commonest first.
+
+    Attributes:
+        shares: Unbiased estimates, from users who had no part in choosing the strings.
+        floor: Strings with a share below about this were probably missed.
+        length: A string of this length stands for all that start with it.
+    """
+
+    shares: dict[str, Estimate]
+    floor: float
+    length: int
+
+    @property
+    def confirmed(self) -> dict[str, Estimate]:
+        """Those whose interval is above 0. About 1 in 40 strings that nobody holds gets in."""
+        return {text: share for text, share in self.shares.items() if share.low > 0}
+
+    def table(self) -> dict[str, list[Any]]:
+        table = {"string": list(self.shares)} | estimate_columns(self.shares.values())
+        return table | {"remark": list(map(self._remark, self.shares))}
+
+    def _remark(self, text: str) -> str:
+        remarks = {
+            "may be noise": self.shares[text].low <= 0,
+            "may go on": len(text) == self.length,
+            f"{STRANGER} is outside the alphabet": STRANGER in text,
+        }
+        return "; ".join(remark for remark, applies in remarks.items() if applies)
+
+    def __str__(self) -> str:
+        return (
+            f"Shares with 95% intervals. Strings rarer than {self.floor:.2g} were probably missed."
+        )
+
+    def plot(self, axes: Any, truth: Any) -> None:
+        plot_shares(axes, self.shares, truth)
+
+
+def symbols(alphabet: str | None, keep_case: bool) -> str:
+    if alphabet is None:
+        alphabet = string.ascii_letters
+    if not isinstance(alphabet, str) or not alphabet or END in alphabet:  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise ParameterError(f"alphabet must be one or more symbols in a string, not {alphabet!r}.")
+    return "".join(dict.fromkeys((alphabet if keep_case else alphabet.lower()) + STRANGER))
+
+
+def spelled(text: str, alphabet: str, length: int) -> str:
+    return "".join(symbol if symbol in alphabet else STRANGER for symbol in text[:length])
+
+
+@lru_cache(4)
+def extensions(prefixes: tuple[str, ...], alphabet: str, step: int) -> dict[str, int]:
+    """Every prefix with `step` more symbols, numbered. Only an end mark follows an end mark."""
+    tails = [
+        "".join(tail).ljust(step, END)
+        for size in range(step + 1)
+        for tail in itertools.product(alphabet, repeat=size)
+    ]
+    longer = (p + tail for p in prefixes for tail in (tails[:1] if p.endswith(END) else tails))
+    return dict(zip(longer, itertools.count()))
+
+
+@question
+def extension(text: str, *, prefixes: tuple[str, ...], alphabet: str, step: int) -> int:
+    """The number of the extension that starts the text, or one past the last if none does."""
+    candidates, length = extensions(prefixes, alphabet, step), len(prefixes[0]) + step
+    return candidates.get(spelled(text, alphabet, length).ljust(length, END), len(candidates))
+
+
+def word_sample(coins: Coins, users: int = 1_000_000) -> Coded:
+    return zipf_column(coins, users, WORDS)
+
+
+def true_hitters(
+    data: Array, *, alphabet: str | None, keep_case: bool, length: int, top: int = 10
+) -> dict[str, float]:
+    """
+    Args:
+        top: --compare gives the part of this many commonest strings that is not among the first.
+    """
+    shares, known = Counter[str](), symbols(alphabet, keep_case)
+    for text, share in string_shares(data).items():
+        shares[spelled(text, known, length)] += share  # pyright: ignore[reportArgumentType]
+    return dict(shares.most_common(whole("top", top)))
+
+
+def part_missed(result: HeavyHitters, truth: dict[str, float]) -> float:
+    return len(truth.keys() - list(result.shares)[: len(truth)]) / len(truth)
+
+
+@protocol(
+    model="sequential", domain=texts, instance=word_sample, truth=true_hitters, error=part_missed
+)
+async def heavy_hitters(
+    analyst: Analyst,
+    *,
+    epsilon: float = 1.0,
+    alphabet: str | None = None,
+    length: int = 10,
+    step: int = 2,
+    beam: int = 40,
+    keep_case: bool = False,
+) -> HeavyHitters:
+    """Find the commonest strings, by growing their prefixes round by round.
+
+    A fresh group reports which extension of the surviving prefixes starts their string, and the
+    commonest survive. Those who match none report that, just as noisily, since silence would
+    leak. A last group measures the survivors, whose earlier estimates are too high.
+
+    Privacy: ε-locally private for any change to one user's string.
+    Accuracy: with g groups and n users, it finds strings with a share above about
+    3 √(g / n) / sinh(ε/2). The result gives this floor.
+    Source: Wang, Li and Jha 2021, "Locally Differentially Private Heavy Hitter Identification".
+
+    Args:
+        epsilon: Privacy loss for each user. Smaller hides more.
+        alphabet: The symbols of the strings; by default a to z. All others count as one more.
+        length: Longer strings are cut to this.
+        step: How many symbols a round adds.
+        beam: How many prefixes survive a round.
+    """
+    alphabet, length = symbols(alphabet, keep_case), whole("length", length, most=1000)
+    step, beam = min(whole("step", step), length), whole("beam", beam)
+    if beam * (len(alphabet) + 1) ** step > _MOST_CANDIDATES:
+        raise ParameterError(
+            f"A beam of {beam:,} with a step of {step} over {len(alphabet):,} symbols makes more "
+            f"than {_MOST_CANDIDATES:,} candidates a round. Lower the step or the beam."
+        )
+    steps = [min(step, length - start) for start in range(0, length, step)]
+    *searchers, checkers = analyst.users.split(len(steps) + 1)
+    prefixes, floor = ("",), 0.0
+    for group, more in zip(searchers, steps, strict=True):
+        candidates = list(extensions(prefixes, alphabet, more))
+        oracle = frequency_oracle(epsilon, range(len(candidates) + 1))
+        asked = extension(prefixes=prefixes, alphabet=alphabet, step=more)
+        answers = await analyst.ask(group, asked, oracle)
+        best = np.argsort(-oracle.count(answers.reports)[:-1], kind="stable")[:beam]
+        prefixes = tuple(candidates[number] for number in best.tolist())
+        lost = 3 * math.sqrt(oracle.variance() / len(answers)) if answers else 1.0
+        floor = min(1.0, max(floor, lost, 3 / len(group)))
+
+    asked = extension(prefixes=prefixes, alphabet=alphabet, step=0)
+    answers = await analyst.ask(
+        checkers, asked, frequency_oracle(epsilon, range(len(prefixes) + 1))
+    )
+    shares = answers.estimate() if answers else {}
+    found = [
+        (text, shares.get(number, Estimate(0.0, 0.0, 1.0)))
+        for number, prefix in enumerate(prefixes)
+        if (text := prefix.rstrip(END))
+    ]
+    return HeavyHitters(dict(sorted(found, key=lambda pair: -pair[1].value)), floor, length)
