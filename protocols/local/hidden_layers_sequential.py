@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal
 
 from ...actors import Analyst, Instance, Question, protocol, question
@@ -39,12 +39,17 @@ def pick_within(held: Held, *, layer: int, node: bytes, k: int, low: int, high: 
     return held["layer"] == layer and low <= pick(held["key"], node, k) < high
 
 
+@lru_cache(4)
+def _end_of(path: tuple[int, ...]) -> bytes:
+    return node_at(len(path), enumerate(path))
+
+
 @question
 def is_obeyed(held: Held, *, path: tuple[int, ...], k: int) -> bool:
     """Does the leaf that starts with `path`, and then takes child 0, obey my layer?"""
     layer = held["layer"]
     taken = path[layer] if layer < len(path) else 0
-    return taken == pick(held["key"], node_at(layer, enumerate(path)), k)
+    return taken == pick(held["key"], _end_of(path[:layer]), k)
 
 
 class _Queue:
@@ -94,9 +99,10 @@ async def _locate(analyst: Analyst, epsilon: float, k: int, depth: int) -> Leaf:
 async def _guess(analyst: Analyst, epsilon: float, k: int, depth: int) -> Leaf:
     queue, lucky = _Queue(analyst, epsilon), 0.5**k
     flip, prior = queue.flip, (lucky * lucky, 2 * lucky * (1 - lucky), (1 - lucky) * (1 - lucky))
+    # A random start renames every node below it, so the rest may as well be child 0.
+    steps = min(depth, math.ceil(_LEAF_BITS / k))
     while True:
-        # A random start renames every node below it, so the rest may as well be child 0.
-        path = tuple(analyst.coins.below(1 << k, min(depth, -(-_LEAF_BITS // k))).tolist())
+        path = tuple(word % (1 << k) for word in analyst.coins.words(steps).tolist())
         asked, (both, one, neither) = is_obeyed(path=path, k=k), prior
         while both >= 0.999 * prior[0]:
             said = await queue.ask(asked) if both < 1 - _NO_DOUBT else None

@@ -100,7 +100,7 @@ async def sequentialized_median(
         if not virtual_users:
             raise ParameterError(
                 f"One virtual user needs {math.ceil(cost * (1 + math.sqrt(32))):,} real ones to "
-                f"be safe, but there are only {real:,}."
+                f"be safe, but there are only {real:,}. The need grows with epsilon."
             )
     compiled = sequentialize(analyst, users=virtual_users, epsilon=inner, domain=range(size))
     try:

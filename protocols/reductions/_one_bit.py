@@ -54,18 +54,18 @@ def one_bit_epsilon(epsilon: float, acceptance: Acceptance = "safe") -> float:
 
 @lru_cache(4096)
 def _verdict(
-    inputs: Categories, ratios: tuple[float, ...], odds: float, acceptance: Acceptance
+    inputs: Categories, ratios: tuple[float, ...], odds: float, acceptance: Acceptance, **shown: Any
 ) -> TableRandomizer:
     """Says yes with chance A · ratio, where A is 1 / (1 + e^ε) or 1/2.
 
-    Each input has the ratio R(x)(y) / R(x₀)(y), and `odds` is e^ε.
+    Each input has the ratio R(x)(y) / R(x₀)(y), and `odds` is e^ε. `shown` is for the transcript.
     """
     _check(acceptance, odds)
     own = np.array(ratios)
     # In this order, rounding never makes a no too rare.
     against = 1 + np.maximum(odds - own, 0) if acceptance == "safe" else 2 - own
     table = np.column_stack([against, own])
-    return as_randomizer("accept", {"rule": acceptance}, inputs, _BITS, table)
+    return as_randomizer("accept", shown, inputs, _BITS, table)
 
 
 class _Offer(NamedTuple):
@@ -91,7 +91,8 @@ def _from_table(ask: Ask, places: Array, coins: Coins, acceptance: Acceptance) -
     law = chances_of(ask.mechanism)
     for report, part in groups_of(draw(law.table[0], len(places), coins)):
         asked, column = ask.question_for(places[part]), law.table[:, report]
-        verdict = _verdict(law.inputs, tuple((column / column[0]).tolist()), law.odds, acceptance)
+        ratios = tuple((column / column[0]).tolist())
+        verdict = _verdict(law.inputs, ratios, law.odds, acceptance, report=report)
         asked = _with_abstentions(asked) if law.may_abstain else asked
         yield _Offer(places[part], law.reports[report], asked, verdict)
 
@@ -114,9 +115,8 @@ def _from_oracle(ask: Ask, places: Array, coins: Coins, acceptance: Acceptance) 
     reports = oracle.draw(first.repeat(len(places)), coins.for_rows(range(len(places))))
     odds = float(Decimal(min(oracle.epsilon, _LARGEST_EPSILON)).exp())  # alike on every machine
     for is_supported, part in groups_of(oracle.supports(reports, first)[:, 0].astype(np.uint8)):
-        verdict = _verdict(
-            _BITS, (1 / odds, 1.0) if is_supported else (1.0, odds), odds, acceptance
-        )
+        ratios = (1 / odds, 1.0) if is_supported else (1.0, odds)
+        verdict = _verdict(_BITS, ratios, odds, acceptance, supports_first=bool(is_supported))
         asked = _whether_supported(ask.question_for(places[part]), oracle, reports[part])
         yield _Offer(places[part], reports[part], asked, verdict)
 

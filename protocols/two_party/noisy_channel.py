@@ -51,6 +51,10 @@ def _check_uses(uses: int) -> int:
     return uses
 
 
+def no_budget() -> None:
+    """Here `epsilon` sets the channel's noise, and is no promise."""
+
+
 def pointers(*, size: int) -> Categories:
     pointer_bits(size)
     return Categories(range(size))
@@ -70,6 +74,7 @@ def last_pointer(data: tuple[Array, Array], *, steps: int) -> int:
     peer=_chase,
     roles={"wire": wire},
     guarded=False,
+    budget=no_budget,
     domain=pointers,
     instance=sample_tables,
     truth=last_pointer,
@@ -133,6 +138,7 @@ def solve_both(data: tuple[Mapping[str, Array], ...], *, k: int, depth: int | No
     peer=_play_users,
     roles={"wire": wire},
     guarded=False,
+    budget=no_budget,
     domain=layers_and_keys,
     instance=sample_layers,
     truth=solve_both,

@@ -75,7 +75,7 @@ def test_success_agrees_with_a_sum_over_every_tally(users, rule):
 
 
 def test_178_users_succeed_nine_times_in_ten():
-    # Half the ε, or twice it, gives 0.33 or 1.00.
+    # Half the ε, or twice it, gives 0.37 or 1.00.
     assert_succeeds_at(0.9, hidden_layers(k=3, depth=4), 178, 300)
 
 
@@ -96,8 +96,9 @@ def test_the_baselines_succeed_nine_times_in_ten(method, k, depth, users, trials
 
 
 def test_spare_users_take_locate_past_the_doubt_that_it_allows_at_first():
-    bound = hidden_layers_sequential(k=1, depth=4, method="locate", epsilon=4.0)
-    assert not any(run(bound, 2000, seed).compare().error for seed in range(60))
+    # Stopping at 0.99 and 0.97 would fail about 1 run in 40, and pass this 1 time in 40.
+    bound = hidden_layers_sequential(k=1, depth=4, method="locate")
+    assert not any(run(bound, 1200, seed).compare().error for seed in range(150))
 
 
 def test_the_better_baseline_is_the_one_that_was_measured_to_need_fewer_users():

@@ -1,6 +1,7 @@
 """The coders, the compilers and their worked protocols, on the real runtime."""
 
 import math
+import runpy
 from fractions import Fraction
 
 import numpy as np
@@ -63,6 +64,7 @@ from exhaustive import finish
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom, chisquare
+from scripts import EXAMPLES
 
 ADVANTAGE = user_advantage(1.0)
 LENGTHS = (16, 128, 1024, 8192)
@@ -185,7 +187,7 @@ def test_the_transcripts_show_one_round_fewer(steps):
 
 def test_pointer_chasing_succeeds_as_often_as_computed():
     # A wrong first pointer still ends right 1 time in 16. False alarms: 1 in 5,000. Users who
-    # send 0 in place of a coin, or twice the advantage, would give 0.1 or 1.0.
+    # send 0 in place of a coin, or twice the advantage, would give under 0.2 or over 0.99.
     rate, bound = 0.9041 + 0.0959 / 32, pointer_chasing(steps=2)
     wins = sum(not run(bound, 728, seed).compare().error for seed in range(200))
     assert binom.ppf(1e-4, 200, rate) <= wins <= binom.isf(1e-4, 200, rate)
@@ -449,3 +451,8 @@ def test_what_cannot_run_is_refused(bound, users, message):
 def test_a_useless_channel_is_refused():
     with pytest.raises(ParameterError, match="advantage must lie between 0 and 1/2"):
         repetitions(8, Fraction(0), 0.1)
+
+
+def test_the_equality_example_tells_texts_apart(capsys):
+    runpy.run_path(str(EXAMPLES / "equality.py"), run_name="__main__")
+    assert capsys.readouterr().out.split() == ["True", "False"]
