@@ -240,6 +240,19 @@ def test_parties_that_ask_for_different_operations_are_stopped(backend):
         compute(lambda secure: [secure.random(4 if secure.party.is_first else 5)], backend)
 
 
+@both_back_ends
+def test_a_sampler_nests_in_a_protocol_without_touching_its_secrets(backend):
+    @secure_protocol()
+    async def weight_of_a_sample(party):
+        secure = Secure(party, backend)
+        table = secure.table("bob", party.input, 8)
+        await secure.reveal(secure.const(0))  # the back end now holds the table
+        (index,) = await l1_sample(backend=backend)(party)
+        return await secure.reveal(secure.retrieve(table, secure.const(index)))
+
+    assert weight_of_a_sample().run(([0, 0, 5], [0, 0, 77])).result == [77]
+
+
 def freed(secure):
     x = secure.random(3)
     secure.keep_only()

@@ -44,15 +44,17 @@ async def trusted(actor: Functionality) -> None:
         check_agreement(requests["alice"][0], requests["bob"][0])
         inputs = {name: iter(own) for name, (_, own) in requests.items()}
         for step in decode(requests["alice"][0]):
-            operands = [values[number] for number in step.operands]
             if step.operation == "reveal":
+                revealed = _sendable(values[step.operands[0]], step.width)
                 for name in requests:
-                    await actor.send(name, _sendable(operands[0], step.width), private=True)
-            elif step.operation == "keep":
-                values = dict(zip(step.operands, operands, strict=True))
+                    await actor.send(name, revealed, private=True)
+            elif step.operation == "free":
+                for number in step.operands:
+                    values.pop(number, None)
             elif step.operation in ("input", "table"):
                 values[step.number] = _received(next(inputs[str(step.detail)]), step.width)
             else:
+                operands = [values[number] for number in step.operands]
                 values[step.number] = held(_result(step, operands, actor.coins), step.width)
 
 

@@ -4,8 +4,10 @@ Operations are only noted when they are called. `reveal` has the back end carry 
 have been noted, so it is the only one that waits, and the only one that discloses anything.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any, Literal, NoReturn, get_args
+from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
@@ -21,6 +23,8 @@ Backend = Literal["ideal", "real"]
 KAPPA = 40
 """The statistical parameter: chances are rounded to this many bits."""
 MAX_RECORD_BITS = 128
+# Nested protocols each make a `Secure`, and the one functionality must tell their steps apart.
+_STEP_NUMBERS: WeakKeyDictionary[Party, Iterator[int]] = WeakKeyDictionary()
 
 
 def check_backend(backend: object) -> None:
@@ -102,11 +106,11 @@ class Secret:
     def __ne__(self, other: "Operand") -> "Secret":  # pyright: ignore[reportIncompatibleMethodOverride]
         return ~(self == other)
 
-    def __and__(self, other: "Secret") -> "Secret":
-        return self.secure.select(self, _one_bit(other), self)
+    def __and__(self, other: "Operand") -> "Secret":
+        return self.secure.select(self, _one_bit(self.secure.aligned(other)[0]), self)
 
-    def __or__(self, other: "Secret") -> "Secret":
-        return self.secure.select(self, self, _one_bit(other))
+    def __or__(self, other: "Operand") -> "Secret":
+        return self.secure.select(self, self, _one_bit(self.secure.aligned(other)[0]))
 
     def __invert__(self) -> "Secret":
         return _one_bit(self) ^ 1
@@ -128,11 +132,11 @@ class Secret:
 
     def __getitem__(self, lanes: int | slice | Sequence[int] | Array) -> "Secret":
         if isinstance(lanes, slice) and (span := range(self.lanes)[lanes]).step > 0:
-            count, detail = len(span), [span.start, span.stop, span.step]
+            picked, detail = len(span), [span.start, span.stop, span.step]
         else:
             positions = np.ravel(np.arange(self.lanes, dtype="<u4")[lanes])
-            count, detail = len(positions), positions.tobytes()
-        return self.secure.note("take", self.width, whole("lanes", count), (self,), detail)
+            picked, detail = len(positions), positions.tobytes()
+        return self.secure.note("take", self.width, whole("lanes", picked), (self,), detail)
 
     def repeat(self, times: int) -> "Secret":
         """All the lanes, `times` times over."""
@@ -176,7 +180,7 @@ class Secure:
         self._steps: list[Step] = []
         self._inputs: dict[int, Array] = {}
         self._live: set[int] = set()
-        self._count = 0
+        self._numbers = _STEP_NUMBERS.setdefault(party, count())
 
     @property
     def most_lanes(self) -> int:
@@ -244,8 +248,9 @@ class Secure:
 
     def keep_only(self, *kept: Secret | Table) -> None:
         """Free every other secret and table. Long loops need this, to bound their memory."""
-        self.note("keep", 0, 0, kept)
-        self._live = {each.number for each in kept}
+        live = set(self._numbers_of(kept))
+        self._steps.append(Step("free", -1, 0, 0, tuple(sorted(self._live - live)), 0))
+        self._live = live
 
     def aligned(self, *operands: Operand) -> list[Secret]:
         """The operands as secrets of one length."""
@@ -264,13 +269,15 @@ class Secure:
         detail: Detail = 0,
     ) -> Secret:
         """Queue one step for the back end. Scripts use the operations that are built on this."""
+        number, used = next(self._numbers), self._numbers_of(operands)
+        self._steps.append(Step(operation, number, width, lanes, used, detail))
+        self._live.add(number)
+        return Secret(self, number, width, lanes)
+
+    def _numbers_of(self, operands: Sequence[Secret | Table]) -> tuple[int, ...]:
         if any(each.secure is not self or each.number not in self._live for each in operands):
             raise ScriptError("This secret was freed by keep_only(), or is another Secure's.")
-        secret, numbers = Secret(self, self._count, width, lanes), [o.number for o in operands]
-        self._steps.append(Step(operation, secret.number, width, lanes, tuple(numbers), detail))
-        self._live.add(secret.number)
-        self._count += 1
-        return secret
+        return tuple(each.number for each in operands)
 
     def _private(
         self, operation: str, owner: str, values: Any, width: int, length: int, padded: int
@@ -278,12 +285,13 @@ class Secure:
         if owner not in ("alice", "bob"):
             raise ScriptError(f"The owner must be 'alice' or 'bob', not {owner!r}.")
         width, length = whole("width", width), whole("lanes", length)
-        if owner == self.party.address:
-            array = checked(values, width)
-            if len(array) != length:
-                raise ScriptError(
-                    f"{owner} gave {len(array):,} values to {operation}() where {length:,} were "
-                    f"declared. Set its {'lanes' if operation == 'input' else 'length'}=."
-                )
-            self._inputs[self._count] = np.append(array, np.zeros(padded - length, array.dtype))
-        return self.note(operation, width, int(padded), (), str.__str__(owner))
+        array = checked(values, width) if owner == self.party.address else None
+        if array is not None and len(array) != length:
+            raise ScriptError(
+                f"{owner} gave {len(array):,} values to {operation}() where {length:,} were "
+                f"declared. Set its {'lanes' if operation == 'input' else 'length'}=."
+            )
+        secret = self.note(operation, width, int(padded), (), str.__str__(owner))
+        if array is not None:
+            self._inputs[secret.number] = np.append(array, np.zeros(padded - length, array.dtype))
+        return secret

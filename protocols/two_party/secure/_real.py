@@ -42,8 +42,9 @@ class Real:
             await self._transfers.set_up()
             self._is_set_up = True
         for step in steps[:-1]:
-            if step.operation == "keep":
-                self._shares = {n: self._shares[n] for n in step.operands if n in self._shares}
+            if step.operation == "free":
+                for number in step.operands:
+                    self._shares.pop(number, None)
             elif step.operation == "table":
                 if step.number in inputs:
                     self._shares[step.number] = as_records(inputs[step.number], step.width)
