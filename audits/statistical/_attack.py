@@ -161,7 +161,7 @@ class _Search:
             self._pool.fill(self._sources, size)
             keep = 2 * size <= self._pool.room(self._sources)
             tests.append(self._test(*self._best(), size, alpha, keep=keep))
-            left = min(_STAGES - 1 - stage, clock.stages_left())
+            left = min(_STAGES - 1 - stage, clock.stages_left(is_thin=size < 512))
             if tests[-1].bound > epsilon or left < 1:
                 break
             self._sampler.expected = (size << int(left)) * (len(self._sources) + 2)

@@ -64,8 +64,7 @@ def codings(feature: Feature, both: Both) -> Iterator[tuple[Coding, Array, Array
 
 def _around(values: Array) -> Array:
     """Edges that give each value a cell of its own."""
-    with np.errstate(all="ignore"):
-        return np.unique(np.append(values, np.nextafter(values, math.inf)))
+    return np.unique(np.append(values, np.nextafter(values, math.inf)))
 
 
 def dependence(one: Array, other: Array) -> float:

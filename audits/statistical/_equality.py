@@ -99,9 +99,10 @@ class Comparison:
                 self.size += fresh
                 if outcome.p_value <= (alpha if runs else alpha / _STAGES / _CAUTION):
                     return outcome
-            left = clock.stages_left()
-            is_narrowing = len(self._pairs) > 2 * _FINALISTS  # the next stage costs no more
-            if size == most or (clock.seconds_left < 0 if is_narrowing else left < 1):
+            left = clock.stages_left(is_thin=size < 256)
+            if len(self._pairs) > _FINALISTS + 1 and clock.seconds_left(is_thin=size < 256) > 0:
+                left = max(1, left)  # with half the pairs, twice the runs cost no more
+            if size == most or left < 1:
                 break
             final = min(most, size << int(min(left, _STAGES)))
             self._sampler.expected = self._sampler.drawn + 2 * final * (_FINALISTS + 1)
@@ -148,7 +149,7 @@ class Comparison:
             (one[0], other[0]),
             (one[1], other[1]),
             excess,
-            wanted=lambda name: _BLOCK not in name and not name.startswith("output.values"),
+            wanted=lambda name: _BLOCK not in name and "output." not in name,
             given=_GIVEN,
         )
 

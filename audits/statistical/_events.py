@@ -126,10 +126,12 @@ class Event:
     merit: float
     examples: Table
 
+    @np.errstate(all="ignore")
     def holds(self, table: Table) -> Array:
         scores = self.scorer(table)
         return scores >= self.threshold if self.is_above else scores <= self.threshold
 
+    @np.errstate(all="ignore")
     def __str__(self) -> str:
         scorer, table = self.scorer, self.examples
         inside = self.holds(table)

@@ -34,8 +34,7 @@ class Feature:
     """Whether a reader could work it out from its name."""
 
     def __call__(self, table: Table) -> Array:
-        with np.errstate(all="ignore"):
-            values = self.read(table)
+        values = self.read(table)
         if values.dtype == bool:
             return values.view(np.uint8)
         return np.where(np.isnan(values), ABSENT, values) if values.dtype.kind == "f" else values
@@ -55,20 +54,33 @@ def block_names(both: Both, wanted: Callable[[str], bool]) -> list[str]:
 
 def columns(both: Both, names: Sequence[str]) -> list[Feature]:
     """The columns that vary, once each; of a long list, its ends and the entries that differ most."""
-    found: list[Feature] = []
-    for name in names:
-        if ITEM not in name:
-            found.append(column(name))
-            continue
-        width = max(len(table.block(name)) for table in both)
-        indices = range(width) if width <= _MOST_COLUMNS else _promising(both, name, width)
-        found += [column(name, index) for index in indices]
-    distinct: dict[tuple[int, int], Feature] = {}
-    for feature in sorted(found, key=lambda feature: ".values()" in feature.name):
-        one, other = (np.ascontiguousarray(feature.read(table)) for table in both)
-        if (one != one[0]).any() or (other != one[0]).any():
-            distinct.setdefault((zlib.crc32(one.data), zlib.crc32(other.data)), feature)
-    return list(distinct.values())
+    found: dict[tuple[bool, int, int], Feature] = {}
+    for name in sorted(names, key=lambda name: (".values()" in name, name.startswith("char"))):
+        for index in _varying(both, name) if ITEM in name else [None]:
+            one, other = both[0].column(name, index), both[1].column(name, index)
+            changed = one != one[0], other != one[0]
+            first = next(
+                (v[c.argmax()] for v, c in zip((one, other), changed, strict=True) if c.any()), None
+            )
+            if first is None:
+                continue
+            # Two values tell the same as any two others in their places.
+            is_binary = all(
+                ((v == first) == c).all() for v, c in zip((one, other), changed, strict=True)
+            )
+            one, other = changed if is_binary else (one, other)
+            key = is_binary, zlib.crc32(one.tobytes()), zlib.crc32(other.tobytes())
+            found.setdefault(key, column(name, index))
+    return list(found.values())
+
+
+def _varying(both: Both, name: str) -> list[int]:
+    one, other = both[0].block(name), both[1].block(name)
+    shared, width = sorted((len(one), len(other)))
+    first = one[:shared, :1]
+    varies = (one[:shared] != first).any(1) | (other[:shared] != first).any(1)
+    indices = [*np.flatnonzero(varies).tolist(), *range(shared, width)]
+    return indices if len(indices) <= _MOST_COLUMNS else _promising(both, name, width)
 
 
 def _promising(both: Both, name: str, width: int) -> list[int]:

@@ -45,6 +45,7 @@ class _Rated(NamedTuple):
     """The merit of its best cell: a rare leak hardly moves χ²."""
 
 
+@np.errstate(all="ignore")
 def learn(
     fit: Both,
     select: Both,
@@ -87,8 +88,11 @@ def _plainest(scorers: Iterable[Scorer], select: Both, merit: Merit) -> Event:
     """The first event that comes close to the best: it makes the clearest witness."""
     events = [_threshold(scorer, select, merit) for scorer in scorers]
     best = max(event.merit for event in events)
-    slack = abs(best) * (0.002 + 1 / select[0].size ** 0.5)
-    return next(event for event in events if event.merit >= best - slack)
+    return next(event for event in events if event.merit >= _close_to(best, select[0].size))
+
+
+def _close_to(merit: float, size: int) -> float:
+    return merit - abs(merit) * (0.002 + 1 / math.sqrt(size))
 
 
 def _heads(both: Both, size: int) -> Both:
@@ -137,11 +141,10 @@ def _scorers(
     leaders = [coding for coding in leaders if coding.feature.is_plain]
     plain = [each.coding for each in base]
     mixed = [each.coding for each in every if each.coding.feature.is_plain]
-    if not beside:
-        yield from (coding.feature for coding in leaders)
-        if len(mixed) > 1:
-            for parts in dict.fromkeys([tuple(plain[:_MOST_CONDITIONS]), (*leaders, *mixed[:6])]):
-                yield from (_rule(parts, fit, favoured, merit) for favoured in (0, 1))
+    yield from (coding.feature for coding in leaders)
+    if len(mixed) > 1 and not beside:
+        for parts in dict.fromkeys([tuple(plain[:_MOST_CONDITIONS]), (*leaders, *mixed[:6])]):
+            yield from (_rule(parts, fit, favoured, merit) for favoured in (0, 1))
     yield from (Lookup.fit([c, *beside], fit) for c in leaders if c.cells > 5 or beside)
     claims = [coding for coding in mixed if coding.feature.is_claim]
     groups = [plain[:2], claims[:2], mixed[:2], plain[:3], plain[:4], plain[:16], mixed[:4]]
@@ -203,6 +206,8 @@ def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
         for favoured in (0, 1) if isinstance(scorer, Feature) else sides:
             merits = merit(hits[favoured][tried], hits[1 - favoured][tried], size)
             at = int(merits.argmax())
+            if isinstance(scorer, Rule):  # the fewest conditions
+                at = int(np.flatnonzero(merits >= _close_to(merits[at], size))[-1])
             threshold = float(scores[order][tried[at]])
             events.append(
                 Event(scorer, threshold, is_above, favoured, float(merits[at]), select[favoured])

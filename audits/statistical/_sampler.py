@@ -17,25 +17,28 @@ _POOL_BYTES = 1 << 28
 _MOST_IN_BATCH = 1 << 16
 _LEAST_IN_BATCH = 16
 _FIRST_RUNS = 4
+_USUAL_SECONDS = 20.0
 
 
 class Clock:
     """Tells work that doubles at each stage when to stop, so as to take about `seconds` in all."""
 
     def __init__(self, seconds: float | None) -> None:
-        seconds = 20.0 if seconds is None else seconds
-        self.seconds = seconds if seconds == math.inf else positive("seconds", seconds)
+        """With no `seconds`, it allows extra time to a test that is still too thin to mean much."""
+        self._grace = 2 * _USUAL_SECONDS if seconds is None else 0.0
+        seconds = _USUAL_SECONDS if seconds is None else seconds
+        self._seconds = seconds if seconds == math.inf else positive("seconds", seconds)
         self._start = self._lap = time.perf_counter()
 
-    @property
-    def seconds_left(self) -> float:
-        return self.seconds - (time.perf_counter() - self._start)
+    def seconds_left(self, *, is_thin: bool) -> float:
+        return self._seconds + self._grace * is_thin - (time.perf_counter() - self._start)
 
-    def stages_left(self) -> float:
+    def stages_left(self, *, is_thin: bool) -> float:
         """How many more stages fit, judging by the one that just ended."""
         now = time.perf_counter()
         last, self._lap = now - self._lap, now
-        return math.log2(1 + max(0.0, self.seconds_left + self.seconds / 3) / (2 * last + 1e-9))
+        left = self.seconds_left(is_thin=is_thin) + self._seconds / 3
+        return math.log2(1 + max(0.0, left) / (2 * last + 1e-9))
 
 
 class Sampler:
@@ -91,10 +94,10 @@ class Pool:
         """Fill up to `most` runs, or as far as very slow code gets in time. Says how far."""
         size = min(most, _FIRST_RUNS)
         self.fill(sources, size)
-        clock.stages_left()  # the first runs pay for imports and compiling
-        while size < most and clock.seconds_left > 0:
+        clock.stages_left(is_thin=True)  # the first runs pay for imports and compiling
+        while size < most and clock.seconds_left(is_thin=True) > 0:
             size = min(most, 2 * size)
             self.fill(sources, size)
-            if clock.stages_left() < 1:
+            if clock.stages_left(is_thin=True) < 1:
                 break
         return size

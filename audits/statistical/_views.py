@@ -74,7 +74,7 @@ def view_test(
             seed=seed,
             workers=workers,
             progress=progress and (lambda _, done, most: progress(AUDIT, done, most)),
-            seconds=max(clock.seconds_left, clock.seconds / 2),
+            seconds=seconds,
         )
         tried = f"The view of {watchers}, against {claim}. {finding.tried}"
         return attrs.evolve(finding, audit=AUDIT, tried=tried)
