@@ -236,7 +236,7 @@ def test_release_on_census_records(adult, d, mean, worst):
 
     made_up = pd.DataFrame(result.synthetic(50_000, seed=1))
     assert made_up.equals(pd.DataFrame(result.synthetic(50_000, seed=1)))
-    assert cell_errors(result, made_up).mean < 0.003  # independent columns give 0.02 and 0.007
+    assert cell_errors(result, made_up).mean < 0.003  # independent columns give 0.024 and 0.01
 
 
 @pytest.mark.parametrize("shape", ["factors", "chain", "parity"])

@@ -216,14 +216,26 @@ def test_online_halves_the_error_of_noise_on_each_query():
     assert set(online.result.answers) == {"checked", "measured"}
 
 
+LEARN = """
+from deniable.mechanisms import Coins
+from deniable.protocols.central.marginals._learners import Cell, MixtureLearner
+coins = Coins(seed=6)
+learner = MixtureLearner(12, coins)
+for _ in range(20):
+    learner.correct_table(tuple(sorted(coins.permutation(12)[:3])), coins.uniform(8) - 0.5, 1e-4)
+print(learner.predict(Cell((0, 5), (True, False))).hex())
+"""
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names the features of x86")
-def test_online_replays_on_a_processor_that_rounds_otherwise(tmp_path):
-    protocol = marginals(method="online", attributes=12)
-    protocol.run(protocol.instance(100_000, seed=6), out=tmp_path / "run.dnt", seed=6)
+def test_online_guesses_to_the_last_bit_on_a_processor_that_rounds_otherwise(capsys):
+    # Its guesses are questions, so a replay needs the same ones. Plain np.matmul fails this.
     older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4 AVX2 FMA3"}
-    command = [sys.executable, "-m", "deniable.lab.cli", "replay", str(tmp_path / "run.dnt")]
-    shown = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
-    assert "The replay matches" in shown.stdout, shown
+    there = subprocess.check_output(
+        [sys.executable, "-c", LEARN], env=os.environ | older, text=True
+    )
+    exec(LEARN)
+    assert there == capsys.readouterr().out
 
 
 def test_the_example_finds_the_planted_group(capsys):

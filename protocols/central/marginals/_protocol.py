@@ -22,6 +22,7 @@ from ._tuv import tuv
 
 MAX_SETS, MAX_CELLS, MAX_WIDTH = 10**7, 2**27, 10
 MAX_STREAM = 10**6
+MAX_CTUW_STREAM = 10**5  # it has as many monomials as queries, or more, and each update moves all
 
 
 def _neighbours(*, neighbours: Neighbours = "replace") -> str:
@@ -102,10 +103,11 @@ async def marginals(
         return result(size, source=moments)
 
     queries = count_sets(survey.d, survey.k) - 1
-    if queries > MAX_STREAM:
+    most = MAX_CTUW_STREAM if method == "ctuw" else MAX_STREAM
+    if queries > most:
         raise ParameterError(
             f"{method} would ask {queries:,} disjunctions one by one, and the limit is "
-            f"{MAX_STREAM:,}. Use the method release, or ask fewer through open_session."
+            f"{most:,}. Use the method release, or ask fewer through open_session."
         )
     session = await open_session(
         analyst,
@@ -122,7 +124,7 @@ async def marginals(
     )
     moments, answers = await ask_everything(session, analyst.coins)
     found = result(session.size, source=moments, answers=answers)
-    if session.guarantee is None or updates or rate:
+    if session.guarantee is None:
         return found
     rows_needed = session.guarantee.rows_needed(queries, epsilon, delta)
     return attrs.evolve(found, alpha=session.guarantee.alpha, rows_needed=rows_needed)

@@ -1,6 +1,5 @@
 """Sample tables, and the errors of a result. None of this is private."""
 
-from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -61,10 +60,10 @@ class Errors(NamedTuple):
 
 def cell_errors(result: Marginals, data: Any, counts: Array | None = None) -> Errors:
     """The errors over all cells of all k-way tables, against an array or a mapping of columns."""
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
-        bits = np.stack([np.asarray(data[name]) for name in result.columns]).T
-    else:
-        bits = np.asarray(data)
+    is_named = hasattr(data, "keys") or hasattr(data, "columns")
+    bits: Array = (
+        np.array([data[name] for name in result.columns]).T if is_named else np.array(data)
+    )
     if bits.dtype != bool and not np.isin(bits, (0, 1)).all():
         raise ParameterError("To score a result, the data must hold only 0 and 1, or booleans.")
     bits = matrix(bits.astype(bool, copy=False))

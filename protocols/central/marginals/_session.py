@@ -103,7 +103,7 @@ class Session(ABC):
         size: The number of people; under add-remove neighbours, a noisy count of them.
         updates: How many answers may be measured.
         updates_left: How many more.
-        guarantee: For `ctuw`, what its analysis promises.
+        guarantee: For `ctuw`, what its analysis promises, unless its constants were replaced.
     """
 
     def __init__(self, survey: Survey, size: int, allowance: Allowance, updates: int) -> None:
@@ -221,12 +221,10 @@ class LearningSession(Session):
         # At first, false alarms alone would just use the updates up. The threshold then rises
         # toward half the people, so that the updates last, unless every query can have its own.
         first = 4 / epsilon * math.log(self._queries / self.updates + 1)
-        spent = (
-            0 if 0 <= self._queries_left <= self.updates_left else self.updates - self.updates_left
-        )
-        return math.ceil(
-            first * max(2, self.size / 2 / first) ** (spent / self.updates) ** _PATIENCE
-        )
+        if 0 <= self._queries_left <= self.updates_left:
+            return math.ceil(first)
+        spent = 1 - self.updates_left / self.updates
+        return math.ceil(first * max(2, self.size / 2 / first) ** (spent**_PATIENCE))
 
     async def _update(self, cell: Cell, allowance: Allowance) -> Answer:
         if not isinstance(self.learner, MixtureLearner):
@@ -269,8 +267,8 @@ async def open_session(
     """Start answering adaptive queries about the curator's yes/no columns, at a cost of (ε, δ).
 
     Args:
-        queries: How many you expect to ask. `per-query` answers no more than that; for the other
-            methods it only tunes the accuracy.
+        queries: How many you expect to ask. `per-query` answers no more than that. The others
+            go on while their updates last, and plan them for so many queries.
         k: The most columns that one query may name.
         when_spent: Once the updates are spent, raise `BudgetError` or give unchecked guesses.
         updates: How many wrong guesses may be measured. More of them means more noise on each.
@@ -285,9 +283,8 @@ async def open_session(
     if when_spent not in ("refuse", "guess"):
         raise ParameterError(f"when_spent must be 'refuse' or 'guess', not {when_spent!r}.")
     if method == "per-query":
-        return NoisySession(
-            survey, *await survey.size(Allowance.of(survey.budget, queries)), queries
-        )
+        size, allowance = await survey.size(Allowance.of(survey.budget, queries))
+        return NoisySession(survey, size, allowance, queries)
 
     d, guarantee, bound = survey.d, None, None
     if method == "ctuw":
@@ -304,6 +301,8 @@ async def open_session(
         )
     else:
         learner = MixtureLearner(d, analyst.coins)
+    if updates is not None or rate is not None:
+        guarantee = None
     updates = bound if updates is None else whole("updates", updates)
     size, allowance = await survey.size(Allowance.of(survey.budget))
     session = LearningSession(
