@@ -68,9 +68,13 @@ def main(arguments: list[str]) -> int:
             ]
         drawn = page(*views) if is_page else svg(*views)
     with replacing(out) as draft:
+        if any(transcript.header.owner for transcript in transcripts):
+            draft.touch(0o600)  # as private as the view that it shows
         draft.write_text(drawn, "utf-8", newline="\n")  # the page's policy holds its script's hash
-    say(f"Wrote {out}." + (f" Open it in a browser: {Path(out).resolve().as_uri()}" * is_page))
-    say(*dict.fromkeys(line for transcript in transcripts for line in caveat_lines(transcript)))
+    say(f"Wrote {out}." + (f" Open it: {Path(out).resolve().as_uri()}" if is_page else ""))
+    for lines in dict.fromkeys(tuple(caveat_lines(transcript)) for transcript in transcripts):
+        if lines:
+            say(*lines)
     return 0
 
 

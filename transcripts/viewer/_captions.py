@@ -53,7 +53,7 @@ def result_lines(result: Any, width: int) -> list[str]:
     """A result as its class words it, or else briefly."""
     kind: type[Any] = result.__class__
     if kind is Foreign and result.fields:
-        fields = (f"{name}: {short(value, 80)}" for name, value in result.fields.items())
+        fields = (f"{name}: {short(value, 160)}" for name, value in result.fields.items())
         return [printable(line) for line in (result.type_name, *fields)]
     if kind.__module__ in ("builtins", "numpy") or kind.__str__ is object.__str__:
         return [brief(result) if kind is bool else short(result, width, digits=6)]

@@ -101,7 +101,7 @@ def page_data(view: View, sketch: Sketch, people: Sequence[Person], steps: int) 
 def _person(
     person: Person, is_exact: bool, ends: list[int], most: int, texts: _Texts
 ) -> dict[str, Any]:
-    steps, values = person.steps, [] if person.values is None else person.values
+    steps, values = person.steps, () if person.values is None else person.values
     total = len(steps)
     places: Sequence[int] = range(total)
     if total > most:  # keep each band's last, so that the figures are right wherever one stops

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from ._folding import Lane
 from ._lettering import FONT, fitted, short_number, width_of
-from ._sketch import Arrow, Band, Kind, Row, Sketch
+from ._marks import Arrow, Band, Kind, Row
+from ._sketch import Sketch
 
 INK, MUTED, RULE, PAPER, STRIPE = "#1b1f27", "#59616e", "#b9c0cb", "#ffffff", "#f4f6f9"
 COLOURS: dict[Kind, str] = {
@@ -179,12 +180,15 @@ class Diagram:
             label = self._label(row, self._above(row, left, right, is_centred), self._y)
             self._y += 12 if is_mark else 13 if arrows[0].source == arrows[0].target else 8
         gap = 0 if is_mark else 9 if len(arrows) <= 6 else 7
+        if len(arrows) > _MOST_LEVELS:  # they will share lines, so the short ones go on top
+            arrows.sort(key=lambda arrow: (arrow.source, -abs(arrow.source - arrow.target)))
         levels = _levels(arrows)
-        has_tags = len(arrows) > 1 and (
-            is_mark or len({min(a.source, a.target) for a in arrows}) == 1
-        )
-        tags = [self._tag(row, arrow) if has_tags else "" for arrow in arrows]
-        self._y += 5 if any(tags) and not is_mark else 0
+        is_fan = len(arrows) > 1 and len({min(a.source, a.target) for a in arrows}) == 1
+        if len(arrows) == 1:
+            tags = [self._whom(row, arrows[0])]
+        else:
+            tags = [self._tag(row, arrow) if is_fan or is_mark else "" for arrow in arrows]
+            self._y += 5 if any(tags) and not is_mark else 0
         drawn = "".join(
             self._arrow(row, arrow, self._y + gap * level, tag, gap if len(arrows) > 1 else 12)
             for arrow, level, tag in zip(arrows, levels, tags, strict=True)
@@ -223,14 +227,28 @@ class Diagram:
             aside = f'<tspan dx="8" font-size="{size - 2}" {muted}>{escape(mechanism)}</tspan>'
         x = place.left + (room - width) * {"start": 0, "middle": 0.5, "end": 1}[place.anchor]
         return (
-            f'<g class="dnv-label" stroke="none"><rect x="{x - 2:.0f}" y="{y - size + 1:g}" '
-            f'width="{width + 4:.0f}" height="{size + 3}" fill="{self._behind}"/>'
+            f'<g class="dnv-label"{_UNSTROKED}>{self._backdrop(x, y, width, size)}'
             f'<text x="{x:.0f}" y="{y:g}" font-size="{size}">{escape(words)}{aside}</text></g>'
         )
 
+    def _backdrop(self, x: float, y: float, width: float, size: float) -> str:
+        """Keeps the lanes' lines from running through words."""
+        return (
+            f'<rect x="{x - 2:.0f}" y="{y - size + 1:g}" width="{width + 4:.0f}" '
+            f'height="{size + 3}" fill="{self._behind}"/>'
+        )
+
+    def _whom(self, row: Row, arrow: Arrow) -> str:
+        """Who of a group is asked, unless all are: its lane alone would suggest the same people."""
+        if row.kind != "ask" or arrow.records != 1:
+            return ""
+        tag, room = arrow.parts[0].tag, self.width - self._xs[arrow.target] - 8
+        is_part = arrow.count < self._sketch.lanes[arrow.target].size
+        return tag if is_part and width_of(tag, self._size - 2) < room else ""
+
     def _tag(self, row: Row, arrow: Arrow) -> str:
         """An arrow's own few words, which stand to the right of it."""
-        if arrow.records != 1 or (row.kind == "send" and row.records == 1):
+        if arrow.records != 1 or row.kind == "ask" or (row.kind == "send" and row.records == 1):
             return ""
         tag, end = arrow.parts[0].tag, max(arrow.source, arrow.target)
         room = (self._xs[end + 1] if end + 1 < len(self._xs) else self.width) - self._xs[end] - 9
@@ -259,7 +277,9 @@ class Diagram:
             shape += f'<circle cx="{start}" cy="{y:g}" r="2"/>'
         if tag:
             x = max(start, self._xs[arrow.target]) + (8 if start == end else 6)
-            shape += text(x, y + (4 if start == end else 2), tag, self._size - 2, _UNSTROKED)
+            size, base = self._size - 2, y + (4 if start == end or row.kind == "ask" else 2)
+            behind = self._backdrop(x, base, width_of(tag, size), size) if row.kind == "ask" else ""
+            shape += f'<g class="dnv-tag"{_UNSTROKED}>{behind}{text(x, base, tag, size)}</g>'
         if not self._live:
             return shape
         hit = '<rect x="{:g}" y="{:g}" width="{:g}" height="{:g}" fill="none" stroke="none"/>'

@@ -90,10 +90,11 @@ def _run(view: View, name: str | None, detail: Detail) -> str:
     )
     if view.audit:
         totals.insert(2, f"audit: {view.audit.verdict}")
+    is_flagged = view.audit and view.audit.verdict != "nothing found"
     return _asset("run.html").format(
         link="" if name is None else f' data-name="{name}"',
         title=escape(_captions.title(view)),
-        totals=_panels.items(totals, "totals"),
+        totals=_panels.items(totals, "totals dnv-flagged" if is_flagged else "totals"),
         caveats=_panels.items(caveats, "caveats"),
         wide=_diagram(Diagram(sketch, WIDE, ending, live=True), WIDE),
         narrow=_diagram(Diagram(sketch, NARROW, ending, live=True), NARROW),

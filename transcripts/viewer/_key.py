@@ -1,7 +1,8 @@
 """The key to a diagram, with only the signs that it uses. A sample is 30 by 14."""
 
 from ._drawing import cross, line_style, tip
-from ._sketch import Kind, Sketch
+from ._marks import Kind
+from ._sketch import Sketch
 
 _MEANINGS: dict[Kind, str] = {
     "ask": "question",
@@ -21,8 +22,8 @@ def key_entries(sketch: Sketch) -> list[tuple[Kind, str, str]]:
         for kind, meaning in _MEANINGS.items()
         if kind in public
     ]
-    if private := next((row.kind for row in rows if row.private), None):
-        entries.append((private, _sample(private, line_style(private, True)), "private"))
+    for row in [row for row in rows if row.private][:1]:
+        entries.append((row.kind, _sample(row.kind, line_style(row.kind, True)), "private"))
     if any(arrow.count + arrow.lost > 1 for arrow in arrows):
         entries.append(("send", '<path d="M1 7H29" stroke-width="2.6"/>', "thick: many at once"))
     if any(arrow.lost and not arrow.count for arrow in arrows):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .._transcript import Transcript
 from . import _captions
-from ._sketch import Row
+from ._marks import Row
 from ._svg import still_sketch
 from ._view import View, as_views
 

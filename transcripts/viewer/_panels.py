@@ -1,7 +1,7 @@
 """The parts of the page beside the diagram: the grid, the result, the audit and the run's facts."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from itertools import islice
 from typing import Any
@@ -13,8 +13,9 @@ from . import _captions
 from ._data import losses
 from ._folding import Lane
 from ._lettering import width_of
+from ._marks import Band
 from ._parts import counted
-from ._sketch import Band, Sketch
+from ._sketch import Sketch
 from ._view import Audit, View
 
 _MOST_LINES = 20
@@ -42,7 +43,7 @@ def grid(sketch: Sketch, transcript: Transcript) -> str:
     bands = sketch.bands
     rows = "".join(
         f'<tr data-lane="{place}"><th scope="row">{escape(lane.name)}</th>'
-        f"{''.join(_cell(band, place, lane) for band in bands)}</tr>"
+        f"{''.join(_cells(bands, place, lane, transcript.model == 'sequential'))}</tr>"
         for place, lane in enumerate(sketch.lanes)
     )
     heads = "".join(
@@ -62,7 +63,7 @@ def grid(sketch: Sketch, transcript: Transcript) -> str:
     )
     signs = '<i class="dnv-spoke"></i> spoke'
     if any(0 < count < sketch.lanes[k].size for band in bands for k, count in band.spoke.items()):
-        signs += ' <i class="dnv-spoke" style="--dnv-share:45%"></i> some did'
+        signs += ' <i class="dnv-spoke" style="--dnv-start:30%;--dnv-share:40%"></i> some did'
     if any(band.asked for band in bands):
         signs += ' <i class="dnv-asked"></i> put a question'
     so_far = " so far" if transcript.cut else ""
@@ -82,16 +83,24 @@ def _column(bands: list[Band], place: int) -> str:
     return "" if place and rounds[0] % every else f"{rounds[0]}"
 
 
-def _cell(band: Band, place: int, lane: Lane) -> str:
-    if count := band.spoke.get(place):
+def _cells(bands: list[Band], place: int, lane: Lane, in_turn: bool) -> Iterator[str]:
+    """A lane's row. Where its users speak `in_turn`, each mark starts where the last one ended."""
+    before = 0
+    for band in bands:
+        count, mark = band.spoke.get(place, 0), ""
         if count == lane.size:
-            return '<td><i class="dnv-spoke" title="spoke"></i></td>'
-        share = min(85, max(15, round(100 * count / lane.size)))  # neither looks like all or none
-        title = f"{count:,} of {lane.size:,} spoke"
-        return f'<td><i class="dnv-spoke" style="--dnv-share:{share}%" title="{title}"></i></td>'
-    return (
-        '<td><i class="dnv-asked" title="asked"></i></td>' if place in band.asked else "<td></td>"
-    )
+            mark = '<i class="dnv-spoke" title="spoke"></i>'
+        elif count:
+            share = min(85, max(20, 100 * count // lane.size))  # so that it is plainly a part
+            start = min(100 * before // lane.size, 100 - share) if in_turn else 100 - share
+            mark = (
+                f'<i class="dnv-spoke" style="--dnv-start:{start}%;--dnv-share:{share}%" '
+                f'title="{count:,} of {lane.size:,} spoke"></i>'
+            )
+        elif place in band.asked:
+            mark = '<i class="dnv-asked" title="put a question"></i>'
+        before += count
+        yield f"<td>{mark}</td>"
 
 
 def result(view: View) -> str:
@@ -140,11 +149,14 @@ def audit(found: Audit) -> str:
         f'<tr><th scope="row">{name} ε</th><td>{figure}</td><td>{_LOSSES[name]}</td></tr>'
         for name, figure in losses(found, found.is_exact).items()
     )
+    # A page gets passed around, so it leaves out the line that names a script's file.
+    lines = (line for line in found.conclusion.split("\n") if not line.startswith("  at "))
+    conclusion = "".join(f"<p>{escape(printable(line[:1000]))}</p>" for line in lines)
     provisos = [*found.qualifications, *found.limits]
     return card(
         "audit",
         f"Audit: {escape(printable(found.verdict))}",
-        f"<p>{escape(printable(found.conclusion[:2000]))}</p>{items(provisos, 'qualifications')}"
+        f"{conclusion}{items(provisos, 'qualifications')}"
         + (f'<table class="dnv-losses">{figures}</table>' if figures else ""),
     )
 
@@ -155,8 +167,10 @@ def about(transcript: Transcript) -> str:
     terms = {
         "Protocol": printable(transcript.protocol[:200]),
         "Parameters": printable(", ".join(islice(given, 40))) or "none",
-        "Traffic": f"{counted(summary.messages, 'message')}, {counted(summary.bytes, 'byte')}",
+        "Traffic": counted(summary.messages, "message"),
     }
+    if summary.bytes is not None:
+        terms["Traffic"] += f", {counted(summary.bytes, 'byte')}"
     if transcript.budget is not None:
         terms["Budget"] = str(transcript.budget)
     if header.latency or header.dropout:

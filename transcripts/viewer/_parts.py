@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...mechanisms import Answers, Array, Cost, Rows
+from ...mechanisms import Answers, Array, Cost, Randomizer, Rows
 from .._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent
 from .._values import Each
 from .._wording import brief, name_of, printable, shown_values
@@ -95,7 +95,7 @@ def part(event: Event, who: Rows | str, some: Some) -> Part:
     author, index = name_of(event.author), event.index
     if isinstance(event, Asked):
         question = _question(event.inquiry, some)
-        return Part(index, printable(f"{author} asks {them}"), question, "", question, "")
+        return Part(index, printable(f"{author} asks {them}"), question, "", question, them)
     if isinstance(event, Answered):
         return _answers(event, them, some)
     if isinstance(event, Sent):
@@ -137,7 +137,8 @@ def _question(inquiry: Inquiry, some: Some | None) -> str:
         values = [value.values[i] for i in some.places if i < len(value.values)] if some else []
         if some and some.count == 1 and values:
             return values[0]
-        return Each([*values, *([Words("…")] if not some or some.count > len(values) else [])])
+        more = [Words("…")] if not some or some.count > len(values) else []
+        return Words(f"each({short([*values, *more], 66)[1:].removesuffix(']')})")
 
     parameters = {name: own(value) for name, value in inquiry.parameters.items()}
     given = ", ".join([f"{name}={_parameter(value)}" for name, value in parameters.items()])
@@ -190,8 +191,12 @@ def _answers(event: Answered, them: str, some: Some) -> Part:
 def _released(inquiry: Inquiry, value: Any) -> Any:
     """A curator's or party's randomized rows are stored as bare reports, which need showing."""
     is_bare = value.__class__ is np.ndarray and value.ndim
-    mechanism: Any = inquiry.mechanism
-    return Answers[Any](mechanism, value) if is_bare and hasattr(type(mechanism), "show") else value
+    mechanism = inquiry.mechanism
+    return (
+        Answers[Any](mechanism, value)
+        if is_bare and issubclass(mechanism.__class__, Randomizer)
+        else value
+    )
 
 
 def _payload(value: Any) -> str:

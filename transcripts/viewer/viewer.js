@@ -112,7 +112,7 @@
       });
       this.root.addEventListener("keydown", (event) => this.press(event));
       if (this.name !== undefined) addEventListener("hashchange", () => this.follow());
-      new ResizeObserver(() => this.fitLabels()).observe(this.one(".dnv-scroll"));
+      new ResizeObserver(() => (this.fitLabels(), this.scrollDiagram())).observe(this.one(".dnv-scroll"));
 
       const options = () => [...this.run.actors.values()].map((a) => new Option(a.name, a.key));
       this.one(".dnv-as").append(new Option("an observer", ""), ...options());
@@ -342,19 +342,20 @@
       for (const [label, original] of this.labels) {
         const elements = [...label.parentNode.querySelectorAll("[data-arrow]")];
         const seen = elements.map((element) => this.seen(this.arrowOf(element)));
+        const visible = seen.filter(Boolean);
+        const isReworded = visible.length > 0 && !seen.every((each) => each?.isWhole);
         elements.forEach((element, at) => {
+          const isPart = seen[at]?.isWhole === false;
           element.classList.toggle("dnv-unseen", !seen[at]);
-          element.querySelector("text")?.classList.toggle("dnv-unseen", !seen[at]?.isWhole || seen.filter(Boolean).length < 2);
+          element.classList.toggle("dnv-own", isPart && seen[at].parts.length + seen[at].more === 1);
+          element.querySelector(".dnv-tag")?.classList.toggle("dnv-unseen", isPart || (isReworded && visible.length < 2));
         });
         label.replaceChildren(...original.cloneNode(true).childNodes);
         const top = (at) => elements[at].firstChild.getAttribute("y");
         label.setAttribute("transform", `translate(0 ${top(Math.max(0, seen.findIndex(Boolean))) - top(0)})`);
-        label.classList.toggle("dnv-unseen", !seen.some(Boolean));
-        label.classList.toggle("dnv-reworded", seen.some(Boolean) && !seen.every((each) => each?.isWhole));
-        if (label.matches(".dnv-reworded")) {
-          const words = distinct(seen.filter(Boolean).map((each) => each.label)).join("; ");
-          label.querySelector("text").firstChild.data = words;
-        }
+        label.classList.toggle("dnv-unseen", !visible.length);
+        label.classList.toggle("dnv-reworded", isReworded);
+        if (isReworded) label.querySelector("text").firstChild.data = distinct(visible.map((each) => each.label)).join("; ");
       }
       this.fitLabels();
       const hasLeader = !coalition.length || coalition.some((actor) => actor.lane === 0);
