@@ -77,8 +77,8 @@ async def most_common(analyst: Analyst, *, epsilon: float = 1.0) -> str:
     The result is a column's name; an array's columns are named "0", "1" and so on.
 
     Privacy: ε-locally private for any change to one user's row; each sends one bit.
-    Accuracy: among 256 attributes with a lead of 0.1, it is right 84% of the time with 50,000
-    users at ε = 1. One round needs four times as many.
+    Accuracy: among 256 attributes with a lead of 0.1, it is right 91% of the time with 50,000
+    users at ε = 1. One round needs about five times as many.
     Source: sequential halving; Karnin, Koren and Somekh 2013.
 
     Args:

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -135,7 +136,7 @@ async def quantile(
             bounds that are 20 or more apart, and else a power of ten that gives 1,000 steps or
             more. Given enough users, "weights" chooses by asking a few if their values are whole.
     """
-    if isinstance(q, bool) or not isinstance(q, float | np.floating) or not 0 < q < 1:
+    if not isinstance(q, Real) or not 0 < q < 1:
         raise ParameterError(
             f"q must lie strictly between 0 and 1, not {q!r}. The 90th percentile is q = 0.9."
         )
