@@ -1,6 +1,7 @@
 """Accuracy, time and memory of `marginals` on census records, at ε = 1 and δ = 10⁻⁹.
 
-`--aim PYTHON` also times AIM, under an interpreter that has the package dpmm.
+`--aim PYTHON` also times AIM, under an interpreter that has the package dpmm. It gets 16 rounds
+of 100 iterations, far fewer than its defaults, under which it takes minutes.
 """
 
 import harness  # isort: skip
@@ -22,7 +23,8 @@ import sys, time, pandas
 from dpmm.models.aim import AIM
 table = pandas.read_csv(sys.argv[1]).iloc[:, :16]
 start = time.process_time()
-AIM(1.0, 1e-9, degree=3, n_iters=100, domain=dict.fromkeys(table, 2), n_jobs=1).fit(table)
+domain = dict.fromkeys(table, 2)
+AIM(1.0, 1e-9, degree=3, rounds=16, n_iters=100, domain=domain, n_jobs=1).fit(table)
 print(time.process_time() - start)
 """
 
