@@ -7,13 +7,14 @@ of 100 iterations, far fewer than its defaults, under which it takes minutes.
 import harness  # isort: skip
 
 import argparse
+import csv
 import itertools
 import subprocess
 from pathlib import Path
 
 import numpy as np
 from deniable.actors import protocol
-from deniable.mechanisms import YesNo
+from deniable.mechanisms import Coins, YesNo
 from deniable.protocols.central.marginals import cell_errors, marginals, open_session
 
 ADULT = Path(__file__).parent.parent / "tests" / "data" / "adult64.csv"
@@ -75,6 +76,24 @@ def accuracy():
             harness.report(work, f"{mean:.5f} / {worst:.4f}", *goal if method == "release" else ())
 
 
+def untuned():
+    """A table on which no setting was tuned: which of 14 letters 10,000 babies' names hold."""
+    with open(ADULT.with_name("baby-names-1950.csv"), encoding="ascii") as file:
+        names, counts = zip(*[*csv.reader(file)][1:], strict=True)
+    totals = np.cumsum([*map(int, counts)])
+    drawn = totals.searchsorted(Coins(seed=1).below(int(totals[-1]), 10_000), "right")
+    bits = np.array([[letter in names[at].lower() for letter in "aernilodhstymc"] for at in drawn])
+    for method in ("release", "raw", "online", "pmw", "per-query", "tuv"):
+        errors = (
+            np.mean(
+                [marginals(method=method, k=k).run(bits, seed=s).compare().error for s in range(5)]
+            )
+            for k in (1, 2, 3, 4)
+        )
+        measured = " / ".join(f"{error:.4f}" for error in errors)
+        harness.report(f"{method}, letters of names: mean error at k = 1 / 2 / 3 / 4", measured)
+
+
 def speed(aim_python):
     bits = adult(16)
     ours = harness.cpu_seconds(lambda: release(bits))
@@ -113,5 +132,6 @@ if __name__ == "__main__":
     parser.add_argument("--aim", metavar="PYTHON")
     aim_python = parser.parse_args().aim
     accuracy()
+    untuned()
     speed(aim_python)
     online()
