@@ -234,6 +234,22 @@ def test_every_long_message_of_the_real_back_end_is_masked():
             assert len(np.unique(words)) == len(words)
 
 
+def test_a_share_of_a_result_says_nothing_about_it():
+    results = []
+
+    def work(secure):
+        x, y = secure.inputs([0] * 512, 8, lanes=512)
+        record = secure.retrieve(secure.table("bob", [0] * 4, 16, 4), x.bits(0, 2))
+        results.extend([record, x * y, x < y, x == y, secure.select(x.bits(0, 1), x, y)])
+        return [x]
+
+    compute(work, "real")
+    assert len(results) == 10
+    for secret in results:
+        share = secret.secure._back_end._shares[secret.number]
+        assert abs(share.mean() - 1 / 2) < 3.7 / np.sqrt(share.size)  # Hoeffding: 3e-12 each
+
+
 @both_back_ends
 def test_parties_that_ask_for_different_operations_are_stopped(backend):
     with pytest.raises(ScriptError, match="asked for different secure operations"):
