@@ -4,13 +4,14 @@ Only sums, products and quotients of floats decide a question, so it is the same
 """
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...mechanisms import Array
 
 _HALF = 0.5
+_DRIFT = 2.0**64  # how far the total mass may stray from 1
 
 
 class Span(NamedTuple):
@@ -32,16 +33,17 @@ class Posterior:
         """What halves the mass best; `None` once one value holds `stop` of it."""
         totals: Array = self._masses.cumsum()
         total = totals.item(-1)
-        at = int(totals.searchsorted(total * _HALF))
+        if not 1 / _DRIFT < total < _DRIFT:
+            self._masses /= total
+            return self.next_question(stop)
+        at = int(cast(Any, totals).searchsorted(total * _HALF))
         low, high, mass = self._edges[at], self._edges[at + 1], self._masses.item(at)
-        self._masses /= total
         if high - low == 1 and mass >= total * _HALF:
             return None if mass >= total * stop else Span(low, high, slice(at, at + 1))
         part, whole = (1 - (totals.item(at) - total * _HALF) / mass).as_integer_ratio()
         cut = low + (2 * part * (high - low) + whole) // (2 * whole)
         cut = min(max(cut, low, 1), high, self._edges[-1] - 1)
         if low < cut < high:
-            mass /= total
             parts = mass * ((cut - low) / (high - low)), mass * ((high - cut) / (high - low))
             self._masses = np.concatenate((self._masses[:at], parts, self._masses[at + 1 :]))
             self._edges.insert(at + 1, cut)
