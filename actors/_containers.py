@@ -1,18 +1,26 @@
 """Takes data from whatever holds it: lists, numpy, pandas, polars or Arrow.
 
-Those libraries are known by their objects and never imported. Their nulls become NaN, which is
+Those libraries are known by their objects, and never imported here. Their nulls become NaN, which is
 how an empty cell is spelled from here on.
 """
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, cast
 
 import numpy as np
 
-from ..mechanisms import Array, Rows
+from ..mechanisms import Array, Coins, Rows
 from ._data import Coded, Data, Numbers, Table
 from ._errors import DataError
+
+_CHUNK = 1 << 14
+_SAMPLE = 1 << 11
+_SLOT_BITS = 22
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def as_data(source: Any) -> Data:
@@ -41,7 +49,8 @@ def as_data(source: Any) -> Data:
             "data must be a sequence, an array, or a column or table with a row for each person, "
             f"not a {cast(object, source).__class__.__name__}."
         )
-    return _sequence(list(cast(Iterable[Any], source)))
+    rows = cast(Any, source)
+    return _sequence(rows if rows.__class__ is list else list(rows))
 
 
 def _table(columns: Mapping[Any, Any]) -> Table:
@@ -59,13 +68,75 @@ def _array(array: Array) -> Data:
         return _table({name: array[name] for name in array.dtype.names})
     if array.dtype.kind in "biuf" and array.itemsize <= 8:
         return Numbers(np.asarray(array))
-    return _sequence(array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist())))
+    if array.ndim == 1 and array.dtype.kind in "OSU" and (data := _repetitive(array)):
+        return data
+    return _one_by_one(array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist())))
 
 
 def _sequence(values: list[Any]) -> Data:
+    if len(values) > _CHUNK and type(values[0]) is str and _repeats(map(id, _some(values))):
+        return _array(np.fromiter(values, object, len(values)))
+    return _one_by_one(values)
+
+
+def _some(values: Any) -> Any:
+    return values[:: len(values) // _SAMPLE][:_SAMPLE]
+
+
+def _repeats(keys: Iterable[Any]) -> bool:
+    return len(set(keys)) < _SAMPLE * 3 // 4
+
+
+def _repetitive(array: Array, clean: Callable[[Array], Array] = np.asarray) -> Data | None:
+    """A long column of few texts, or of few objects, with only one of each made a Python value."""
+    if len(array) <= _CHUNK or not array.itemsize:
+        return None
+    are_objects = array.dtype == object
+    if not _repeats(map(id, _some(array)) if are_objects else _some(array).tolist()):
+        return None
+    # The bytes of an object are its address: equal ones elsewhere are merged afterwards.
+    cells = np.frombuffer(array.tobytes(), np.uintp) if are_objects else np.ascontiguousarray(array)
+    words = cells.view(f"u{math.gcd(cells.itemsize, 8)}").reshape(len(array), -1)
+    firsts, codes = _alike(words)
+    few = _one_by_one(clean(array[firsts]).tolist())
+    return Coded(few.values, few.codes.take(codes)) if isinstance(few, Coded) else few.take(codes)
+
+
+def _alike(words: Array) -> tuple[Array, Array]:
+    """Some rows, and for every row the place among them of one that equals it.
+
+    A hash table proposes a row and a comparison confirms it, so a collision only adds a row.
+    """
+    multipliers = Coins(0).words(words.shape[1]) | np.uint64(1)
+    table, codes = np.zeros(1 << _SLOT_BITS, np.intp), np.empty(len(words), np.intp)
+    firsts, known, start = np.zeros(1, np.intp), words[:1], 0
+    while start < len(words):
+        part = words[start : start + max(_CHUNK, len(firsts))]
+        hashes = np.einsum("rw,w->r", part, multipliers) if words.shape[1] > 1 else part[:, 0]
+        slots = (hashes * _MIX >> 64 - _SLOT_BITS).view(np.int64)
+        found = table.take(slots, out=codes[start : start + len(part)], mode="wrap")
+        if (differs := known.take(found, axis=0) != part).any():
+            missed = np.unique(np.flatnonzero(differs) // words.shape[1])
+            _, first, which = np.unique(slots[missed], return_index=True, return_inverse=True)
+            is_new = (part[missed] != part[missed[first]][which]).any(axis=1)
+            is_new[first] = True
+            numbers = len(firsts) - 1 + is_new.cumsum()
+            table[slots[missed[first]]] = numbers[first]
+            found[missed] = np.where(is_new, numbers, numbers[first][which])
+            firsts = np.append(firsts, start + missed[is_new])
+            known = np.concatenate([known, part[missed[is_new]]])
+        start += len(part)
+    return firsts, codes
+
+
+def _one_by_one(values: list[Any]) -> Data:
+    if set(map(type, values[:1])) == {str} and (texts := _texts(values)):
+        return texts
     kinds: set[type[Any]] = set(map(type, values))
     if any(issubclass(kind, np.generic) for kind in kinds):
-        return _sequence([v.item() if isinstance(v, np.generic) else v for v in cast(Any, values)])
+        return _one_by_one(
+            [v.item() if isinstance(v, np.generic) else v for v in cast(Any, values)]
+        )
     if len(kinds) == 1 and kinds <= {bool, int, float}:
         try:
             return Numbers(np.array(values, next(iter(kinds))))
@@ -75,13 +146,30 @@ def _sequence(values: list[Any]) -> Data:
         return _table({name: [row[name] for row in values] for name in values[0]})
     # 1, 1.0 and True are equal as keys, yet a question may tell them apart.
     keys = values if len(kinds) <= 1 else list(zip(map(type, values), values, strict=True))
-    try:
-        code_of: dict[Any, int] = dict.fromkeys(keys, 0)
-    except TypeError:
+    numbered = _numbered(keys)
+    if numbered is None:
         return Coded(list(values), np.arange(len(values)))
-    code_of.update(zip(list(code_of), range(len(code_of)), strict=True))
-    codes = np.fromiter(map(code_of.__getitem__, keys), np.min_scalar_type(len(code_of)), len(keys))
-    return Coded(list(code_of) if keys is values else [value for _, value in code_of], codes)
+    return numbered if keys is values else Coded([v for _, v in numbered.values], numbered.codes)
+
+
+def _texts(values: list[Any]) -> Coded | None:
+    """Nothing else equals a text, so the types of all the rows need not be looked at first."""
+    numbered = _numbered(values)
+    if numbered is None or not all(
+        type(v) is str or v is None or v is math.nan for v in numbered.values
+    ):
+        return None
+    return numbered
+
+
+def _numbered(keys: list[Any]) -> Coded | None:
+    """`None` if some key has no hash."""
+    code_of: dict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(code_of.__getitem__, keys), np.uint32, len(keys))
+    except TypeError:
+        return None
+    return Coded(list(code_of), codes.astype(np.min_scalar_type(len(code_of))))
 
 
 def _with_nulls(values: Sequence[Any], codes: Array) -> Coded:
@@ -95,7 +183,12 @@ def _pandas(column: Any) -> Data:
     if column.dtype.__class__.__module__.startswith("numpy") and column.dtype.kind in "biuf":
         return _array(column.to_numpy())
     if column.dtype == object:
-        return _array(np.where(column.isna(), math.nan, column.to_numpy()))
+
+        def with_nan(cells: Array) -> Array:
+            return np.where(sys.modules["pandas"].isna(cells), math.nan, cells)
+
+        cells = column.to_numpy()
+        return _repetitive(cells, with_nan) or _one_by_one(with_nan(cells).tolist())
     codes, values = column.factorize()
     return _with_nulls(values.tolist(), codes)
 
@@ -103,7 +196,18 @@ def _pandas(column: Any) -> Data:
 def _polars(column: Any) -> Data:
     if column.dtype.is_numeric() and not column.null_count():
         return _array(column.to_numpy())
-    return _listed(column.to_list())
+    polars = sys.modules["polars"]
+    if column.dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return _listed(column.to_list())
+    texts = column.cast(polars.String)
+    labels = texts.head(4 * _CHUNK).drop_nulls().unique(maintain_order=True)  # usually all
+    codes = texts.cast(polars.Enum(labels), strict=False).to_physical()
+    if codes.null_count() > texts.null_count():
+        labels = texts.drop_nulls().unique(maintain_order=True)
+        codes = texts.cast(polars.Enum(labels)).to_physical()
+    if codes.null_count():
+        codes = codes.cast(polars.Int64).fill_null(-1)
+    return _with_nulls(labels.to_list(), codes.to_numpy())
 
 
 def _arrow(column: Any) -> Data:

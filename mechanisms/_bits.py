@@ -47,7 +47,8 @@ def bits_at(rows: Array, places: Array) -> Array:
 
 def overwrite(rows: Array, places: Array, bits: Array) -> None:
     """Set one bit of each row of a contiguous array."""
-    flat, where = rows.reshape(-1), np.arange(0, rows.size, rows.shape[1]) + (places >> 3)
+    flat = rows.reshape(-1)
+    where: Array = np.arange(0, rows.size, int(rows.shape[1])) + (places >> 3)
     mask = np.uint8(1) << (places & 7).astype(np.uint8)
     flat[where] = flat.take(where) & ~mask | mask * bits
 

@@ -245,7 +245,7 @@ class Text(Domain):
             value = int(value)  # one empty cell turns a column of whole numbers into floats
         if not isinstance(value, str | int | float | np.number | np.bool_) or value != value:
             raise AnswerError(f"{value!r} is not text")
-        text = str(value).strip()
+        text = str(cast(object, value)).strip()
         return unicodedata.normalize("NFC", text if self.keep_case else text.lower())
 
     def __str__(self) -> str:

@@ -6,30 +6,33 @@ from typing import Any, cast
 import numpy as np
 
 from ...actors import Analyst
-from ...mechanisms import Array, ParameterError, whole
+from ...mechanisms import Array, ParameterError
 
 
-def column_names(analyst: Analyst, width: int | None, parameter: str) -> list[Any]:
-    """A table's names, or else the positions in a row of this public width."""
-    names: list[Any] = analyst.columns
-    if width is not None:
-        width = whole(parameter, width, most=2**20)
-    if names and width not in (None, len(names)):
-        raise ParameterError(f"{parameter} is {width}, but the table has {len(names)} columns.")
-    if not names and width is None:
+def column_names(analyst: Analyst, for_one: str) -> list[str]:
+    """`for_one` is the protocol to suggest where the data is a single column."""
+    if not analyst.columns:
         raise ParameterError(
-            f"Give a table (--column once for each column), or say with {parameter}= how many "
-            "values each row of the array holds."
+            "The data must be a table or a 2-D array (--column once for each column). For a "
+            f"single column, use {for_one}."
         )
-    return names or list(range(width or 0))
+    return analyst.columns
+
+
+def entry(row: Any, column: str) -> Any:
+    """A cell of one person's row. A matrix's columns are named by their positions."""
+    return row[column if hasattr(row, "keys") else int(column)]
+
+
+def as_columns(data: Any) -> Mapping[str, Array]:
+    if isinstance(data, Mapping):
+        return cast(Mapping[str, Array], data)
+    return {str(position): column for position, column in enumerate(data.T)}
 
 
 def as_matrix(data: Any) -> Array:
-    if isinstance(data, Mapping):
-        return np.column_stack(list(cast(Mapping[str, Array], data).values()))
-    return data.reshape(len(data), -1)
+    return data if hasattr(data, "ndim") else np.column_stack(list(data.values()))
 
 
-def column_means(data: Any, matrix: Array) -> dict[Any, float]:
-    names: Any = cast(Any, data) if isinstance(data, Mapping) else range(matrix.shape[1])
-    return dict(zip(names, matrix.mean(axis=0).tolist(), strict=True))
+def column_means(data: Any, matrix: Array) -> dict[str, float]:
+    return dict(zip(as_columns(data), matrix.mean(axis=0).tolist(), strict=True))

@@ -79,8 +79,8 @@ def consistent(
         doubts.append(doubt * variance / (doubt + variance))
     parents: Array = np.full((*shares[0].shape[:-1], 1), total)
     for fit, doubt in zip(fits[::-1], doubts[::-1], strict=True):
-        surplus = (parents - _sums(fit, branching)) / _sums(doubt, branching)
-        parents = fit + doubt * surplus.repeat(branching, axis=-1)[..., : len(doubt)]
+        surplus: Array = (parents - _sums(fit, branching)) / _sums(doubt, branching)
+        parents = np.add(fit, doubt * surplus.repeat(branching, axis=-1)[..., : len(doubt)])
     return parents
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...actors import Analyst, Instance, protocol, question
 from ...mechanisms import Array, Categories, Coins, Estimate, ParameterError, frequency_oracle
+from ._columns import as_columns, column_names, entry
 from .frequency import true_shares, unknown_shares, zipf_column
 
 _MOST_COMBINATIONS = 2**20
@@ -48,8 +49,6 @@ def _names_a_column(item: Any) -> bool:
 
 def _columns(categories: Sequence[Any] | None, names: Sequence[str]) -> dict[str, Categories]:
     domain = by_column(categories=categories)
-    if not names:
-        raise ParameterError("attributes takes a table. For a single column, use frequency.")
     return domain if isinstance(domain, dict) else dict.fromkeys(names, domain)
 
 
@@ -74,6 +73,7 @@ def table_sample(
 def true_marginals(
     data: Mapping[str, Array], *, categories: Sequence[Any], joint: bool
 ) -> dict[str, dict[Any, float]]:
+    data = as_columns(data)
     columns = _columns(categories, list(data))
     if not joint:
         return {name: true_shares(data[name], categories=c.values) for name, c in columns.items()}
@@ -83,12 +83,12 @@ def true_marginals(
 
 @question
 def cell(row: Mapping[str, Any], *, column: str) -> Any:
-    return row[column]
+    return entry(row, column)
 
 
 @question
 def cells(row: Mapping[str, Any], *, columns: Sequence[str]) -> tuple[Any, ...]:
-    return tuple(row[column] for column in columns)
+    return tuple(entry(row, column) for column in columns)
 
 
 @protocol(model="noninteractive", domain=by_column, instance=table_sample, truth=true_marginals)
@@ -112,7 +112,7 @@ async def attributes(
         epsilon: Privacy loss for each user. Smaller hides more.
         joint: Estimate the share of every combination of the columns' categories instead.
     """
-    columns = _columns(categories, analyst.columns)
+    columns = _columns(categories, column_names(analyst, "frequency"))
     if joint:
         oracle = frequency_oracle(epsilon, _combinations(columns))
         answers = await analyst.ask(analyst.users, cells(columns=list(columns)), oracle)

@@ -154,14 +154,16 @@ async def heavy_hitters(
         )
     steps = [min(step, length - start) for start in range(0, length, step)]
     *searchers, checkers = analyst.users.split(len(steps) + 1)
-    prefixes, floor = ("",), 0.0
+    prefixes: tuple[str, ...] = ("",)
+    floor = 0.0
     for group, more in zip(searchers, steps, strict=True):
         candidates = list(extensions(prefixes, alphabet, more))
         oracle = frequency_oracle(epsilon, range(len(candidates) + 1))
         asked = extension(prefixes=prefixes, alphabet=alphabet, step=more)
         answers = await analyst.ask(group, asked, oracle)
-        best = np.argsort(-oracle.count(answers.reports)[:-1], kind="stable")[:beam]
-        prefixes = tuple(candidates[number] for number in best.tolist())
+        counts = oracle.count(answers.reports)[:-1]
+        best: list[int] = np.argsort(-counts, kind="stable")[:beam].tolist()
+        prefixes = tuple(candidates[number] for number in best)
         lost = 3 * math.sqrt(oracle.variance() / len(answers)) if answers else 1.0
         floor = min(1.0, max(floor, lost, 3 / len(group)))
 

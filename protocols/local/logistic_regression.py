@@ -111,11 +111,13 @@ def best_weights(
 ) -> dict[str, float]:
     """The fit without privacy, by Newton's method. A slight ridge keeps it finite."""
     rows = np.array(design(data, features_of(features)))
-    weights, ridge = np.zeros(len(rows)), 1e-6 * rows.shape[1]
+    weights: Array = np.zeros(len(rows))
+    ridge = 1e-6 * len(data[label])
     for _ in range(25):
         fitted = chances(list(rows), weights)
         curvature = rows * (fitted * (1 - fitted)) @ rows.T + ridge * np.eye(len(rows))
-        weights -= np.linalg.solve(curvature, rows @ (fitted - data[label]) + ridge * weights)
+        slope: Array = rows @ (fitted - data[label]) + ridge * weights
+        weights = np.subtract(weights, np.linalg.solve(curvature, slope))
     return LogisticModel.of(features, weights).weights
 
 

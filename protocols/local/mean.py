@@ -121,8 +121,16 @@ def vector_sample(
     radius: float | None = None,
     dimensions: int | None = None,
 ) -> Instance:
+    """
+    Args:
+        dimensions: How many columns sample data has.
+    """
     listed = max(np.size(0 if ends is None else ends) for ends in (low, high))
-    size = whole("dimensions", dimensions or (listed if listed > 1 else 4), most=2**20)
+    size = whole(
+        "dimensions",
+        (listed if listed > 1 else 4) if dimensions is None else dimensions,
+        most=2**16,
+    )
     if radius is None:
         ends = {"low": [0.0] if low is None else low, "high": [1.0] if high is None else high}
         lows, highs = _box(ends["low"], ends["high"], size)
@@ -156,8 +164,7 @@ async def vector_mean(
     low: Sequence[float] | None = None,
     high: Sequence[float] | None = None,
     radius: float | None = None,
-    dimensions: int | None = None,
-) -> dict[Any, Estimate]:
+) -> dict[str, Estimate]:
     """Estimate the means of several numeric columns, with one report from each user.
 
     Within low and high, a user reports on a few columns, picked at random. Within a radius, a
@@ -170,13 +177,9 @@ async def vector_mean(
 
     Args:
         epsilon: Privacy loss for each user. Smaller hides more.
-        dimensions: The length of a row, where the data is an array and not a table.
     """
     box_or_ball(low=low, high=high, radius=radius)
-    listed = len(_box(low, high)[0])
-    if dimensions is None and listed > 1 and not analyst.columns:
-        dimensions = listed
-    names = column_names(analyst, dimensions, "dimensions")
+    names = column_names(analyst, "mean")
     if radius is None:
         randomizer = BoxMean(epsilon, *map(tuple, _box(low, high, len(names))))
     else:

@@ -18,7 +18,7 @@ from ...mechanisms import (
     RandomizedResponse,
     whole,
 )
-from ._columns import as_matrix, column_means, column_names
+from ._columns import as_matrix, column_means, column_names, entry
 from ._showing import TRUTH, estimate_columns, plot_curve
 from .frequency import declared, true_shares, unknown_shares, zipf_sample
 from .share import spellings
@@ -91,10 +91,14 @@ class Trend:
 
 
 def spell_sample(
-    coins: Coins, users: int = 100_000, *, periods: int | None = None, changes: int | None = None
+    coins: Coins, users: int = 100_000, *, periods: int = 12, changes: int | None = None
 ) -> Instance:
-    """Each user says yes for one spell, which with only one change never ends."""
-    size = whole("periods", 12 if periods is None else periods, most=10_000)
+    """Each user says yes for one spell, which with only one change never ends.
+
+    Args:
+        periods: How many periods sample data has.
+    """
+    size = whole("periods", periods, most=10_000)
     starts, lengths = coins.below(size + 1, users), 1 + coins.below(size, users)
     ends = starts + (size if changes == 1 else lengths)
     data = {f"period {t + 1}": (starts <= t) & (t < ends) for t in range(size)}
@@ -122,21 +126,23 @@ def assumption(*, changes: int | None = None) -> str:
 
 
 @question
-def rose(history: Any, *, before: Any, now: Any) -> bool | None:
+def rose(history: Any, *, before: str | None, now: str) -> bool | None:
     """True if the answer went from no to yes, False if from yes to no, and otherwise None."""
-    was = before is not None and history[before]
-    return None if history[now] == was else history[now]
+    answer = entry(history, now)
+    return None if answer == (before is not None and entry(history, before)) else answer
 
 
 def strides(periods: int) -> list[int]:
     """How often each group reports. More groups are smaller, but a share adds up fewer terms."""
+
+    every = 1 + periods // 1000
 
     def tree(groups: int) -> list[int]:
         branching = next(b for b in range(2, periods + 2) if b**groups > periods)
         return [branching**level for level in range(groups) if branching**level <= periods]
 
     def variance(spans: list[int]) -> int:
-        return len(spans) * sum(len(_terms(t, spans)) for t in range(1, periods + 1))
+        return len(spans) * sum(len(_terms(t, spans)) for t in range(1, periods + 1, every))
 
     return min(
         (tree(groups) for groups in range(1, min(periods.bit_length(), 5) + 1)), key=variance
@@ -166,7 +172,6 @@ async def share_over_time(
     *,
     epsilon: float = 1.0,
     changes: int | None = None,
-    periods: int | None = None,
 ) -> Trend:
     """Follow the share of yes over time, where each column is a period and answers seldom change.
 
@@ -184,20 +189,19 @@ async def share_over_time(
         epsilon: Privacy loss for each user, over all periods. Smaller hides more.
         changes: How often one user's answer may change; a yes in the first period counts as one.
             Later changes go unreported. The noise grows in proportion.
-        periods: The length of a history, where the data is an array and not a table.
     """
     assumption(changes=changes)
-    names = column_names(analyst, periods, "periods")
+    names = column_names(analyst, "share")
     limit, spans = min(whole("changes", changes), len(names)), strides(len(names))
     rarely = AtMost(limit, RandomizedResponse(epsilon / limit))
     groups = dict(zip(spans, analyst.users.split(len(spans)), strict=True))
+    starts = [None, *names]
     moves: dict[tuple[int, int], tuple[float, float]] = {}
     shares: dict[Any, Estimate] = {}
     for period, name in enumerate(names, 1):
         due = [span for span in spans if period % span == 0]
         replies = await analyst.ask_all(
-            (groups[span], rose(before=[None, *names][period - span], now=name), rarely)
-            for span in due
+            (groups[span], rose(before=starts[period - span], now=name), rarely) for span in due
         )
         for span, answers in zip(due, replies, strict=True):
             # No change counts as half a rise, so the net change is twice the excess over half.

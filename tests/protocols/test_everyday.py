@@ -1,0 +1,324 @@
+"""The everyday protocols, through Python."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from deniable.actors import BudgetError, DataError, Network, datum, protocol, question, replay
+from deniable.mechanisms import (
+    Coins,
+    Memoised,
+    ParameterError,
+    RandomizedResponse,
+    amplified_epsilon,
+    frequency_oracle,
+)
+from deniable.protocols.local._distribution import Distribution
+from deniable.protocols.local._hierarchy import Level, consistent, margins
+from deniable.protocols.local.attributes import attributes
+from deniable.protocols.local.cdf import cdf, wave
+from deniable.protocols.local.frequency import frequency
+from deniable.protocols.local.heavy_hitters import heavy_hitters
+from deniable.protocols.local.logistic_regression import logistic_regression
+from deniable.protocols.local.mean import mean, vector_mean
+from deniable.protocols.local.over_time import memoised_frequency, share_over_time, strides
+from deniable.protocols.local.shuffled import shuffled_frequency, shuffled_share, shuffler
+from deniable.protocols.local.sketch import sketch
+from deniable.transcripts import plain
+from laws import assert_law
+
+EVERY = [
+    *(frequency(oracle=name) for name in ("grr", "sue", "oue", "blh", "olh", "hadamard", "subset")),
+    frequency(bayesian=True, categories=list("abc")),
+    mean(),
+    vector_mean(epsilon=5.0),
+    vector_mean(radius=2.0),
+    cdf(bins=20),
+    cdf(method="flat", bins=5),
+    cdf(method="square-wave", bins=20),
+    attributes(),
+    attributes(joint=True),
+    sketch(hashes=8, cells=16),
+    sketch(hashes=8, cells=16, one_bit=True),
+    heavy_hitters(length=3, beam=4),
+    memoised_frequency(),
+    share_over_time(),
+    shuffled_share(),
+    shuffled_frequency(),
+    logistic_regression(rounds=5),
+]
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(item)
+    elif not isinstance(value, str):
+        yield value
+
+
+@pytest.mark.parametrize("bound", EVERY, ids=repr)
+def test_both_engines_and_a_replay_agree_on_a_lossy_network(bound):
+    data, network = bound.instance(60, seed=1), Network(latency=0.1, dropout=0.2)
+    tasks, batch = (bound.run(data, seed=2, network=network, engine=e) for e in ("tasks", "batch"))
+    assert tasks.transcript.digest == batch.transcript.digest
+    assert replay(batch.transcript, bound.protocol).matches
+    assert (batch.epsilon, batch.delta) == (pytest.approx(bound.parameters.get("epsilon", 1)), 0)
+    assert math.isfinite(batch.compare().error)
+
+
+@pytest.mark.parametrize("epsilon", [1e-9, 1000.0])
+@pytest.mark.parametrize("bound", EVERY[7:], ids=repr)
+def test_extreme_epsilons_give_finite_results(bound, epsilon):
+    extreme = bound.protocol(**bound.parameters | {"epsilon": epsilon})
+    result = extreme.run(extreme.instance(30, seed=1), seed=2, engine="batch").result
+    shown = plain(result.table() if hasattr(result, "table") else result)
+    assert all(math.isfinite(number) for number in numbers_in(shown))
+
+
+GROUPED = [
+    cdf(),
+    attributes(),
+    heavy_hitters(length=3, beam=4),
+    share_over_time(),
+    logistic_regression(rounds=4),
+]
+
+
+@pytest.mark.parametrize("bound", GROUPED, ids=repr)
+def test_groups_may_lose_all_their_answers_but_may_not_be_empty(bound):
+    for seed in range(4):
+        run = bound.run(bound.instance(8, seed=1), seed=seed, network=Network(dropout=0.6))
+        shown = plain(run.result.table() if hasattr(run.result, "table") else run.result)
+        assert all(math.isfinite(number) for number in numbers_in(shown))
+    with pytest.raises(ParameterError, match=r"need at least \d users, but there are only 1"):
+        bound.run(bound.instance(1, seed=1))
+
+
+@pytest.mark.parametrize("oracle", ["grr", "sue", "oue", "blh", "olh", "hadamard", "subset"])
+def test_absent_categories_are_listed_and_items_count_from_zero(oracle):
+    shares = frequency(epsilon=8.0, categories=range(4), oracle=oracle).run([0] * 1000, seed=1)
+    assert [share.value for share in shares.result.values()] == pytest.approx(
+        [1, 0, 0, 0], abs=0.15
+    )
+    listed = frequency(categories=list("cab"), oracle=oracle).run(["a", " A", "b"], seed=1).result
+    assert list(listed) == ["c", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("bound", "data", "complaint"),
+    [
+        (frequency(), ["x"], "--categories a,b,c.*--categories-from-data"),
+        (frequency(categories=["a"]), ["a"], "from 2 to"),
+        (frequency(categories=[0, 1], oracle="best"), [0], "oracle must be one of"),
+        (frequency(categories=range(2**24), oracle="oue"), [0] * 1000, "2.1 GB"),
+        (frequency(categories=range(2**20), bayesian=True), [0] * 99, "Use the grr oracle"),
+        (mean(low=0), [1], "--low and --high"),
+        (mean(low=0, high=math.nan), [1], "finite numbers"),
+        (cdf(low=9, high=1), [1], "low < high"),
+        (cdf(low=0, high=1, bins=1), [1], "bins must be"),
+        (cdf(low=0, high=1, method="tree"), [1], "method must be"),
+        (vector_mean(low=[0, 0, 0], high=[1]), {"a": [1], "b": [1]}, "each of the 2 columns"),
+        (vector_mean(low=[0, 5], high=[9, 5]), {"a": [1], "b": [1]}, "low < high"),
+        (vector_mean(low=0, high=1), [1, 2], "single column, use mean"),
+        (vector_mean(low=0, high=1, radius=1), {"a": [1]}, "or with --radius"),
+        (attributes(), {"a": ["x"]}, "--categories-from-data"),
+        (attributes(categories=["a=x|y", "z"]), {"a": ["x"]}, "NAME=A|B|C, not 'z'"),
+        (heavy_hitters(step=5), ["a"] * 9, "Lower the step"),
+        (sketch(candidates="ann"), ["a"], "list of strings"),
+        (memoised_frequency(categories=[0, 1], report_epsilon=2.0), [0], "at most epsilon"),
+        (share_over_time(), {"may": [True]}, "--changes N"),
+        (share_over_time(changes=0), {"may": [True]}, "changes must be"),
+        (shuffled_share(delta=0.0), [True], "delta must be"),
+        (logistic_regression(label="y"), {"y": [1]}, "--features"),
+        (logistic_regression(features=["a"], label="y"), {"y": [1]}, "NAME=LOW..HIGH.*not 'a'"),
+        (logistic_regression(features=["a=0..1"]), {"a": [1]}, "--label"),
+    ],
+    ids=repr,
+)
+def test_bad_parameters_are_refused(bound, data, complaint):
+    with pytest.raises(ParameterError, match=complaint):
+        bound.run(data, engine="batch")
+
+
+def test_a_mean_leaves_nan_out_and_clips_the_rest():
+    run = mean(epsilon=30.0, low=0, high=10).run([math.nan, 10, 1e9] * 100, seed=1)
+    assert (run.skipped, run.result.value) == (100, pytest.approx(10))
+    with pytest.raises(DataError, match="at least 1 person"):
+        mean(low=0, high=1).run([])
+
+
+def test_each_column_is_clipped_to_its_own_bounds_in_any_container():
+    rows = np.tile([[0.5, 300], [7, 100]], (5000, 1))
+    bound = vector_mean(epsilon=20.0, low=[0, 100], high=[1, 200])
+    for data in (rows, pd.DataFrame(rows, columns=["a", "b"])):
+        run = bound.run(data, seed=1, engine="batch")
+        assert [each.value for each in run.result.values()] == pytest.approx([0.75, 150], rel=0.01)
+        assert list(run.compare().truth.values()) == [0.75, 150]
+
+
+def test_levels_are_made_consistent_by_least_squares():
+    levels = [np.array([0.4, 0.2, 0.1, 0.1]), np.array([0.7, 0.5])]
+    assert consistent(levels, [1, 1], 2) * 60 == pytest.approx([25, 13, 11, 11])
+
+    # A ragged tree with unequal variances, against a general solver.
+    sums = [np.arange(19) // width == np.arange(-(-19 // width))[:, None] for width in (1, 4, 16)]
+    measured, variances = [Coins(j).uniform(len(s)) for j, s in enumerate(sums)], [1, 3, 0.2]
+    weights = np.append(np.repeat(variances, list(map(len, sums))) ** -0.5, 1e6)
+    system, sides = np.vstack([*sums, np.ones(19)]), np.concatenate([*measured, [1]])
+    solved = np.linalg.lstsq(system * weights[:, None], sides * weights)[0]
+    assert consistent(measured, variances, 4) == pytest.approx(solved, abs=1e-7)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 1.0, 2.5, 8.0])
+def test_ranges_are_unbiased_and_their_intervals_cover_without_being_wide(epsilon):
+    users, trials, bins = 1000, 600, np.arange(100)
+    law = np.where(bins == 40, 0.4, 0.6 / 99)
+    ranges = np.array([(a <= bins) & (bins < b) for a, b in [(0, 41), (0, 7), (33, 90), (40, 41)]])
+    by_level = []
+    for width in (1, 4, 16, 64):
+        oracle = frequency_oracle(epsilon, range(-(-100 // width)))
+        codes = oracle.encode(
+            law.cumsum().searchsorted(Coins(width).uniform(users * trials)) // width
+        )
+        reports = oracle.draw(codes, Coins(width + 1).for_rows(range(len(codes))))
+        counts, (chance, gap) = map(oracle.count, np.split(reports, trials)), oracle.rates
+        by_level.append([Level(oracle, users, (count / users - chance) / gap) for count in counts])
+    errors, halves = [], []
+    for levels in zip(*by_level, strict=True):
+        masses = consistent([v.shares for v in levels], [v.variance for v in levels], 4)
+        errors.append(ranges @ (masses - law))
+        halves.append(margins(levels, 4, ranges))
+    spread = np.std(errors, axis=0)
+    assert (abs(np.mean(errors, axis=0)) < 5 * spread / trials**0.5).all()  # 1 in 10⁶ false alarms
+    assert (np.abs(errors) <= halves).mean() >= 0.93
+    assert np.mean(halves, axis=0) == pytest.approx(1.96 * spread, rel=0.2)
+
+
+def test_a_distribution_answers_queries():
+    ages = np.arange(50_000) % 10 + 20  # a tenth at each of 20 to 29
+    found = cdf(epsilon=20.0, low=0, high=50).run(ages, seed=1).result
+    assert found.points.tolist() == list(range(51))
+    for text, share in {"24": 0.5, "21..24": 0.3, "27..": 0.2, "..19": 0, "-3": 0, "99": 1}.items():
+        [estimate] = found.query(text).values()
+        assert estimate.value == pytest.approx(share, abs=0.02)
+    assert list(found.query("21..24")) == ["21 < x ≤ 24"]
+    assert found.query("25%")["the 25% quantile"].value == 22
+    assert found.at(24.5).low < 0.5 < 0.6 < found.at(24.5).high
+    for text in ("old", "", "9..1", "nan", "150%"):
+        with pytest.raises(ParameterError):
+            found.query(text)
+
+
+def test_a_value_on_a_point_counts_as_at_or_below_it():
+    found = cdf(epsilon=30.0, low=0, high=1, bins=11).run([0.3, 0.7] * 500, seed=1).result
+    shares = [found.at(point).value for point in (0.2, 0.3, 0.6, 0.7)]
+    assert shares == pytest.approx([0, 0.5, 0.5, 1], abs=0.07)
+
+
+def test_the_cdf_is_made_to_rise_by_pooling():
+    found = Distribution(np.arange(5), np.array([-0.1, 0.7, -0.2, 0.8, -0.2]))
+    assert found.cumulative == pytest.approx([0, 0.5, 0.5, 1, 1])
+
+
+def test_the_square_wave_has_the_published_width():
+    assert wave(1.0, 100_000).window == 2 * 25_608 + 1
+    assert wave(1e-6, 1000).window == 999
+
+
+def test_attributes_deal_a_sorted_table_out_at_random():
+    table = {"half": ["first"] * 10_000 + ["second"] * 10_000, "odd": [0, 1] * 10_000}
+    typed = ["half=first|second", "odd=0|1"]
+    shares = attributes(epsilon=4.0, categories=typed).run(table, seed=1).result
+    assert shares["half"]["first"].value == pytest.approx(0.5, abs=0.025)
+    listed = {"half": ["first", "second"], "odd": [0, 1]}
+    run = attributes(epsilon=4.0, categories=listed, joint=True).run(table, seed=1)
+    assert run.result["half, odd"]["second", 1].value == pytest.approx(0.25, abs=0.01)
+    assert run.compare().truth["half, odd"]["second", 1] == 0.25
+
+
+def test_heavy_hitters_keep_short_long_and_foreign_strings_apart():
+    texts, counts = ["Al", " al", "alf", "abcdefgh", "abcdex", "r2d2"], [2, 1, 2, 2, 2, 1]
+    bound = heavy_hitters(epsilon=6.0, length=5, beam=8)
+    found = bound.run(texts, counts=np.multiply(counts, 4000), seed=1).result
+    assert {text: share.value for text, share in list(found.shares.items())[:4]} == pytest.approx(
+        {"abcde": 0.4, "al": 0.3, "alf": 0.2, "r\ufffdd\ufffd": 0.1}, abs=0.03
+    )
+    remarks = found.table()["remark"]
+    assert remarks[:2] == ["may go on", ""]
+    assert "may be noise" in remarks[-1]
+
+
+@question
+def plus(value, *, shift):
+    return value + shift
+
+
+def test_a_memo_ignores_later_values_and_a_second_memo_is_refused():
+    @protocol(model="full")
+    async def moving(analyst, *, epsilon, fresh):
+        memoised, shares = Memoised(epsilon, range(2)), []
+        await analyst.ask(analyst.users[::2], plus(shift=0), memoised)
+        for _ in range(3):
+            memoised = Memoised(epsilon, range(2)) if fresh else memoised
+            answers = await analyst.ask(analyst.users, plus(shift=1), memoised)
+            shares.append([answers[half::2].estimate()[1].value for half in (0, 1)])
+        return shares
+
+    run = moving(epsilon=4.0, fresh=False).run([0] * 40_000, seed=1)
+    assert run.epsilon == 4
+    assert np.array(run.result) == pytest.approx(np.array([[0, 1]] * 3), abs=0.06)
+    with pytest.raises(BudgetError, match="round 2, user 0"):
+        moving(epsilon=4.0, fresh=True).run([0] * 4)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 8.0])
+def test_shares_over_time_are_unbiased_and_their_intervals_cover(epsilon):
+    bound, runs = share_over_time(epsilon=epsilon), 100
+    data = bound.instance(300, seed=1)
+    found = [bound.run(data, seed=seed, engine="batch") for seed in range(runs)]
+    truth = np.array(list(found[0].compare().truth.values()))
+    value, low, high = (
+        np.array([run.result.table()[part] for run in found])
+        for part in ("estimate", "low", "high")
+    )
+    assert (abs(value.mean(axis=0) - truth) < 5 * value.std(axis=0) / runs**0.5).all()
+    assert ((low <= truth) & (truth <= high)).mean() >= 0.93
+
+
+def test_too_many_changes_cost_no_more_and_long_histories_use_a_tree():
+    flicker = np.tile([True, False], (100, 20))
+    assert share_over_time(changes=1).run(flicker, seed=1).epsilon == 1
+    assert (strides(1), strides(4), strides(365)) == ([1], [1], [1, 8, 64])
+
+
+@protocol(model="noninteractive", roles={"mixer": shuffler})
+async def mixed(analyst, *, epsilon):
+    return await analyst.ask(
+        analyst.users, datum, RandomizedResponse(epsilon, range(3)), via="mixer"
+    )
+
+
+def test_the_shuffler_hides_senders_and_the_order_of_a_sorted_file():
+    runs = [mixed(epsilon=50.0).run([0, 1, 2], seed=seed) for seed in range(150)]
+    assert all(run.result.users is None for run in runs)
+    orders = [int(run.result.values @ [100, 10, 1]) for run in runs]
+    assert_law(orders, dict.fromkeys([12, 21, 102, 120, 201, 210], 1 / 6))
+
+
+def test_amplification_counts_only_the_reports_that_arrived():
+    found = shuffled_share().run([True] * 20_000, seed=1, network=Network(dropout=0.9)).result
+    assert 1700 < found.reports < 2300
+    assert found.central_epsilon == amplified_epsilon(1.0, found.reports, 1e-6)
+    assert found.estimate.value == pytest.approx(1, abs=0.1)
+
+
+def test_a_model_predicts_for_new_rows_in_any_spelling():
+    kinds = np.array(["a", "b", "c"])[np.arange(30_000) % 3]
+    table = {"kind": kinds, "size": np.arange(30_000) % 7, "good": kinds == "c"}
+    bound = logistic_regression(epsilon=4.0, features=["kind=a|b|c", "size=0..6"], label="good")
+    run = bound.run(table, seed=1)
+    assert run.compare().error == 0
+    new = pd.DataFrame({"kind": [" C", "b"], "size": [2, 99]})
+    assert run.result.predict(new).tolist() == [True, False]
