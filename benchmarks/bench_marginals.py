@@ -77,12 +77,13 @@ def accuracy():
 
 
 def untuned():
-    """A table on which no setting was tuned: which of 14 letters 10,000 babies' names hold."""
+    """A table on which no setting was tuned: where 10,000 babies' names have their vowels."""
     with open(ADULT.with_name("baby-names-1950.csv"), encoding="ascii") as file:
         names, counts = zip(*[*csv.reader(file)][1:], strict=True)
     totals = np.cumsum([*map(int, counts)])
     drawn = totals.searchsorted(Coins(seed=1).below(int(totals[-1]), 10_000), "right")
-    bits = np.array([[letter in names[at].lower() for letter in "aernilodhstymc"] for at in drawn])
+    ends = (name.ljust(7)[:7] + name.rjust(7)[-7:] for name in (names[at] for at in drawn))
+    bits = np.array([[letter in "aeiouy" for letter in both.lower()] for both in ends])
     for method in ("release", "raw", "online", "pmw", "per-query", "tuv"):
         errors = (
             np.mean(
@@ -91,7 +92,7 @@ def untuned():
             for k in (1, 2, 3, 4)
         )
         measured = " / ".join(f"{error:.4f}" for error in errors)
-        harness.report(f"{method}, letters of names: mean error at k = 1 / 2 / 3 / 4", measured)
+        harness.report(f"{method}, vowels of names: mean error at k = 1 / 2 / 3 / 4", measured)
 
 
 def speed(aim_python):

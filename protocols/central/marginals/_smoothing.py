@@ -24,7 +24,7 @@ _MAX_EVIDENCE = 1_100_000  # three-way parities of 128 columns
 _FITS, _COMPONENTS = 4, 80
 _MAX_JOINT_COLUMNS, _MAX_JOINT_TERMS = 16, 800
 _TYPICAL_TERMS = (3.0, 0.3, 0.05, 0.02)  # the size of a log-linear term of 1, 2, 3 or more columns
-_RESOLUTIONS = (1.0, 0.01, 0.001)  # the noise below which the models follow it, by k
+_RESOLUTIONS = (1.0, 0.025, 0.001)  # the noise below which the models follow it, by k
 _SHARPEST = 1e-12  # no model fits closer than this variance
 
 
