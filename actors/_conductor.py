@@ -13,7 +13,10 @@ from typing import Any
 
 import trio
 
+from ._errors import ScriptError
 from ._mailbox import Mailbox
+
+MAX_IN_FLIGHT = 10_000_000
 
 
 class VirtualClock(trio.abc.Clock):
@@ -48,6 +51,11 @@ class Conductor:
 
     def post(self, time: float, sender: int, deliver: Callable[[Any], None], item: Any) -> None:
         """Have `deliver(item)` called at `time`, in order of time, sender and sequence."""
+        if len(self._queue) >= MAX_IN_FLIGHT:
+            raise ScriptError(
+                f"More than {MAX_IN_FLIGHT:,} messages are on their way at once. Does a script "
+                "send in an endless loop, without ever waiting?"
+            )
         heapq.heappush(self._queue, (time, sender, next(self._sequence), deliver, item))
 
     async def turn(self) -> None:

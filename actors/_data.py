@@ -154,6 +154,9 @@ class Table(Data):
         cells = zip(*(column.plain(rows) for column in self.columns.values()), strict=True)
         return [MappingProxyType(dict(zip(self.columns, row, strict=True))) for row in cells]
 
+    def one(self, row: int) -> Any:
+        return MappingProxyType({name: column.one(row) for name, column in self.columns.items()})
+
     def arrays(self, rows: slice | Array) -> Mapping[str, Array]:
         return MappingProxyType({name: data.arrays(rows) for name, data in self.columns.items()})
 

@@ -162,6 +162,8 @@ def parts_of(
 ) -> dict[Address, Part]:
     """Every script with its parameters, by the address of its actor."""
     parts: dict[Address, Part] = {}
+    if "user" in plan.scripts:
+        _check_tasks(header)
     for role, script in plan.scripts.items():
         part = plan.fill(script, values, skip=1)
         parts.update(dict.fromkeys(range(header.users), part) if role == "user" else {role: part})
@@ -188,10 +190,15 @@ def _read_from_data(
     wanted = [name for name in wanted if values.get(name) is None]
     if not wanted or len(sources) > 1:
         raise ParameterError(f"{plan.name} has no categories or bounds left to read from the data.")
-    seen = observed_values(next(iter(sources.values())))
-    if not seen:
+    data = next(iter(sources.values()))
+    columns = data.columns if isinstance(data, Table) else {"": data}
+    seen = {name: observed_values(column) for name, column in columns.items()}
+    if not all(seen.values()):
         raise DataError(_NOBODY)
-    found = {"categories": seen, "low": seen[0], "high": seen[-1]}
+    lows, highs = ([values[end] for values in seen.values()] for end in (0, -1))
+    found: dict[str, Any] = {"categories": seen, "low": lows, "high": highs}
+    if not isinstance(data, Table):
+        found = {"categories": seen[""], "low": lows[0], "high": highs[0]}
     return {name: found[name] for name in wanted}
 
 
@@ -239,14 +246,19 @@ def budget_of(plan: Plan, values: Mapping[str, Any], given: Budget | float | Non
 def _engine(wanted: Engine, header: Header) -> str:
     if wanted not in ("auto", "tasks", "batch"):
         raise ParameterError(f"engine must be 'auto', 'tasks' or 'batch', not {wanted!r}.")
-    if header.users > MAX_TASKS and (wanted == "tasks" or "user" in header.scripted):
+    if wanted == "tasks":
+        _check_tasks(header)
+    if wanted == "auto":
+        return "tasks" if header.users <= MOST_TASKS_BY_DEFAULT else "batch"
+    return wanted
+
+
+def _check_tasks(header: Header) -> None:
+    if header.users > MAX_TASKS:
         raise ParameterError(
             f"{header.users:,} users are past the limit of {MAX_TASKS:,} that can each have a "
             "task. Use the batch engine, and users without scripts."
         )
-    if wanted == "auto":
-        return "tasks" if header.users <= MOST_TASKS_BY_DEFAULT else "batch"
-    return wanted
 
 
 def _compare(

@@ -187,8 +187,6 @@ def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Arr
 
 def observed_values(data: Data) -> list[Any]:
     """The distinct values that occur, sorted. Publishing them is a leak that no ε covers."""
-    if isinstance(data, Table):
-        raise DataError("Categories can be read from one column only, not from a table.")
     held = data.plain(distinct(*data.coded)[0]) if len(data) else []
     spellings: dict[Any, Any] = {}
     for value in sorted((v for v in held if v is not None and v == v), key=_sort_key):

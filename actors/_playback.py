@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from typing import Any, NoReturn
 
 from ..mechanisms import Mechanism
-from ..transcripts import Glossary, Transcript, alike, unpack
+from ..transcripts import Glossary, Transcript, alike, read_arrival, unpack
 from ..transcripts.records import (
     Address,
     Ask,
@@ -66,6 +66,7 @@ class Playback(World):
             self._due[deed.author].append((self.read, deed))
         elif isinstance(deed, Message) and not deed.private:
             who = self.recorded.audience(deed.to)
+            read_arrival(deed, who)
             self._runtime.deliver(deed, who, deed.payload, self._runtime.known)
         elif isinstance(deed, Reply):
             self._asking.deliver(deed, None)

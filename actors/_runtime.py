@@ -7,7 +7,7 @@ import trio
 
 from ..mechanisms import Answers, Coins, Mechanism, Randomizer, Rows
 from ..transcripts import Known, Packed, name_of, pack, private_size, public_size, unpack
-from ..transcripts.records import TICK, Address, Header, Message, Opened, Release
+from ..transcripts.records import MAX_ROUNDS, TICK, Address, Header, Message, Opened, Release
 from ._cast import Cast, Who, is_solo
 from ._conductor import Conductor
 from ._errors import Halt, ScriptError
@@ -93,6 +93,8 @@ class Runtime:
         return as_answer(disclosure, values, disclosure.rows)
 
     def stamp(self, seat: Seat, round: int) -> tuple[int, float, int, Address]:
+        if round > MAX_ROUNDS:
+            raise ScriptError(f"The run is past the limit of {MAX_ROUNDS:,} rounds.")
         return round, self.conductor.clock.now, self.conductor.step, seat.address
 
     def open_up(self, seat: Seat, what: str) -> None:

@@ -5,7 +5,7 @@ from ._errors import TranscriptError, UnrecordableError
 from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
 from ._measures import alike, private_size, public_size
 from ._models import LOCAL_MODELS, MODELS, Turns
-from ._reading import Glossary, Narrator
+from ._reading import Glossary, Narrator, read_arrival, read_reports
 from ._storage import replacing
 from ._summary import Summary
 from ._transcript import Transcript
@@ -45,6 +45,8 @@ __all__ = [
     "printable",
     "private_size",
     "public_size",
+    "read_arrival",
+    "read_reports",
     "records",
     "replacing",
     "shown_values",

@@ -37,7 +37,7 @@ def pack_numbers(array: Array) -> list[Any] | None:
 def unpack_numbers(name: str, shape: list[int], stored: str, raw: bytes) -> Array:
     """The read-only array. It is never more than eight times as large as `raw`."""
     size = math.prod(shape)
-    if min(shape, default=0) < 0 or (not size and max(shape) > 2**32):
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > max(size, 2**20):
         raise TranscriptError(f"An array has the shape {shape}.")
     if name != "b1":
         array = np.frombuffer(raw, _DTYPES[stored]).astype(_DTYPES[name], copy=False)

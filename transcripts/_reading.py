@@ -4,11 +4,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..mechanisms import Answers, Cost, Rows
+from ..mechanisms import Answers, Array, Cost, RandomizedResponse, Rows
 from . import records
 from ._errors import TranscriptError
 from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
-from ._values import Known, unpack, unpack_named
+from ._values import Known, Packed, unpack, unpack_named
 from .records import TICK, Audience, Deed, Definition, Group, Header, Query
 
 
@@ -102,13 +102,14 @@ class Narrator:
                 value = self._value(deed.values, inquiry, author)
                 return Released(**when, inquiry=inquiry, value=value)
             case records.Message():
+                to = glossary.audience(deed.to)
                 return Sent(
                     **when,
-                    to=glossary.audience(deed.to),
+                    to=to,
                     value=unpack(deed.payload, glossary.known),
                     size=deed.size,
                     private=deed.private,
-                    arrival=unpack(deed.arrival),
+                    arrival=read_arrival(deed, to),
                 )
             case records.Opened():
                 return Unguarded(**when)
@@ -121,21 +122,60 @@ class Narrator:
         if not self._replies_may_follow:
             del self._asks[deed.number]
         who, arrived, delays = ask.to, unpack(deed.arrived), unpack(deed.delays)
+        asked = 1 if isinstance(who, str) else len(who)
         if arrived is not None:
-            if isinstance(who, str) or np.shape(arrived) != (len(who),) or arrived.dtype != bool:
+            if isinstance(who, str) or not _is_column(arrived, "b", asked):
                 _refuse("its list of who answered does not fit those asked")
             who = who[np.flatnonzero(arrived)]
+        is_counted = (
+            deed.count <= asked if ask.via or isinstance(who, str) else deed.count == len(who)
+        )
+        if not is_counted or not (delays is None or _is_column(delays, "iu", deed.count)):
+            _refuse("its count of answers, or their delays, do not fit those who answered")
         value = None if ask.via else self._value(deed.values, ask.inquiry, who)
-        arrivals = None if delays is None else ask.time + np.asarray(delays) * TICK
+        arrivals = None if delays is None else ask.time + delays * TICK
         return Answered(**when, ask=ask, count=deed.count, value=value, arrivals=arrivals)
 
     def _value(self, packed: Any, inquiry: Inquiry, who: Rows | str) -> Any:
-        value = unpack(packed, self._glossary.known)
         if isinstance(who, str):
-            return value
-        if not getattr(value, "ndim", 0) or len(value) != len(who):
-            _refuse("its reports do not fit those who gave them")
-        return Answers(inquiry.mechanism, value, who)
+            return unpack(packed, self._glossary.known)
+        reports = read_reports(packed, inquiry.mechanism, len(who), inquiry.width)
+        return Answers(inquiry.mechanism, reports, who)
+
+
+def read_arrival(message: records.Message, to: Rows | str) -> float | Array | None:
+    arrival = unpack(message.arrival)
+    is_each = isinstance(to, Rows) and _is_column(arrival, "f", len(to))
+    if not (arrival is None or type(arrival) is float or is_each):
+        _refuse("a message's time of arrival is no time")
+    return arrival
+
+
+def read_reports(packed: Packed, mechanism: Any, people: int, width: int) -> Array:
+    """Users' reports, refused unless their mechanism could have made them."""
+    reports = unpack(packed)
+    leading = (people, width) if width else (people,)
+    if reports.__class__ is not np.ndarray or reports.shape[: len(leading)] != leading:
+        _refuse("its reports do not fit those who gave them")
+    is_bit = mechanism.__class__ is RandomizedResponse and mechanism.categories is None
+    if is_bit and reports.dtype == bool and reports.ndim == len(leading):
+        return reports
+    if people and hasattr(mechanism.__class__, "accept") and not mechanism.is_claim:
+        flat = reports.reshape(-1, *reports.shape[len(leading) :])
+        try:
+            ends = flat[[flat.argmin(), flat.argmax()]] if flat.ndim == 1 else flat[:1]
+            again = mechanism.accept(mechanism.show(ends))
+            fits = flat.ndim == 1 + mechanism.report_axes and again.dtype.kind == ends.dtype.kind
+            fits = fits and np.array_equal(again, ends)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            fits = False
+        if not fits:
+            _refuse("it holds reports that their mechanism cannot give")
+    return reports
+
+
+def _is_column(value: Any, kinds: str, length: int) -> bool:
+    return value.__class__ is np.ndarray and value.shape == (length,) and value.dtype.kind in kinds
 
 
 def _refuse(reason: str) -> NoReturn:

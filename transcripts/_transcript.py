@@ -12,6 +12,7 @@ from ..mechanisms import Budget, ParameterError
 from . import _frames
 from ._errors import TranscriptError
 from ._events import Event
+from ._models import LOCAL_MODELS
 from ._reading import Glossary, Narrator
 from ._storage import Store, replacing
 from ._summary import Summary, summarize
@@ -41,7 +42,7 @@ class Transcript:
         store, header, end, link = Store.of_file(Path(path)), None, None, _frames.FIRST_LINK
         for kind, payload, link in _frames.read_frames(store):  # noqa: B007
             if kind == _frames.HEADER:
-                header = _decode(_HEADER, payload)
+                header = _checked(_decode(_HEADER, payload))
             elif kind == _frames.END:
                 end = _decode(_END, payload)
         return cls(store, header, end, link)
@@ -193,6 +194,27 @@ _VIEW = "Private view: it holds one party's input, coins and messages. Do not sh
 _SEEDED = "Seeded: whoever guesses the seed can undo the noise, so this run protects nobody."
 _UNGUARDED = "Unguarded: its scripts could read raw data, so the runtime vouches for no ε."
 _FROM_DATA = "Its categories or bounds were read from the data, a leak that ε does not cover."
+
+
+def _checked(header: Header) -> Header:
+    """Refuse a header whose parts do not fit together."""
+    budget, roles, is_local = (
+        unpack(header.budget),
+        header.roles.keys(),
+        header.model in LOCAL_MODELS,
+    )
+    fits = (
+        (budget is None or isinstance(budget, Budget))
+        and bool(header.users) == is_local != bool(header.sizes)
+        and header.sizes.keys() <= roles
+        and header.scripted[:1] == [header.leader]
+        and set(header.scripted) <= {*roles, "user"}
+        and all(row < header.users for row in header.replaced)
+        and (header.owner is None or header.owner.party in header.sizes)
+    )
+    if not fits:
+        raise TranscriptError("The transcript is malformed: its header contradicts itself.")
+    return header
 
 
 def _decode(decoder: msgspec.msgpack.Decoder[T], payload: bytes) -> T:

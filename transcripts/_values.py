@@ -8,14 +8,15 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence, Set
 from enum import Enum
 from fractions import Fraction
-from typing import Any, cast
+from types import UnionType
+from typing import Any, Union, cast, get_args, get_origin
 
 import attrs
 import msgspec
 import numpy as np
 
 from .. import mechanisms
-from ..mechanisms import Array, Rows
+from ..mechanisms import Array, Mechanism, Rows
 from ._arrays import pack_numbers, unpack_numbers
 from ._errors import TranscriptError, UnrecordableError
 
@@ -24,6 +25,8 @@ Known = dict[str, Any]
 """Scripts' classes and functions by name. Packing fills it in, and unpacking reads it."""
 
 MAX_DEPTH = 32
+MAX_INTEGER_BITS = 14_000  # Python will not print a longer one
+MAX_USERS = 200_000_000
 _AS_IS = frozenset({type(None), bool, float, str, bytes})
 
 
@@ -92,6 +95,8 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
     if issubclass(kind, np.generic):
         return pack(value.item(), known, depth)
     if issubclass(kind, int):
+        if value.bit_length() > MAX_INTEGER_BITS:
+            raise UnrecordableError(f"Send an integer of over {MAX_INTEGER_BITS:,} bits as bytes.")
         return ["int", value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)]
     if issubclass(kind, str):
         return str.__str__(value)
@@ -166,6 +171,8 @@ def _unpack(packed: Packed, known: Known, depth: int) -> Any:
     tag, *parts = packed
     if tag == "array":
         return unpack_numbers(*parts)
+    if tag in ("code", "library", "object") and type(parts[0]) is not str:
+        raise TranscriptError("The transcript holds a value whose type has no name.")
     if tag == "code":
         return known.get(parts[0]) or Foreign(parts[0])
     if tag in ("library", "object"):
@@ -174,6 +181,9 @@ def _unpack(packed: Packed, known: Known, depth: int) -> Any:
             return _rebuild(known[name], fields) if name in known else Foreign(name, fields)
         if isinstance(fields.get("mechanism"), Foreign) and name != "Answers":
             return Foreign(name, fields)  # a wrapper checks its mechanism, which takes its code
+        for field in attrs.fields(cast(Any, _LIBRARY[name])):
+            if field.init and not _fits(fields.get(field.alias, field.default), field.type):
+                raise TranscriptError(f"The transcript's {name} has a malformed {field.alias}.")
         return _LIBRARY[name](**fields)
     if tag == "cells":
         shape, is_text, *cells = parts
@@ -184,16 +194,50 @@ def _unpack(packed: Packed, known: Known, depth: int) -> Any:
     return _BUILDERS[tag]([_unpack(part, known, depth + 1) for part in parts])
 
 
+def _fits(value: Any, annotation: Any) -> bool:
+    """Whether a field of one of the library's values has its declared type, roughly."""
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (Union, UnionType):
+        return any(_fits(value, each) for each in arguments)
+    if annotation == Array:
+        return value.__class__ is np.ndarray and value.ndim > 0
+    if origin is float:
+        return value.__class__ is float or (
+            value.__class__ in (int, Fraction) and abs(value) < 1e308
+        )
+    if origin is tuple and arguments and ... not in arguments:
+        is_alike = value.__class__ is tuple and len(value) == len(arguments)
+        return is_alike and all(map(_fits, value, arguments))
+    if origin is Sequence:
+        return value.__class__ in (list, tuple, range, Rows)
+    if origin is Callable or origin is Any or not isinstance(origin, type):
+        return True
+    return isinstance(value, (origin, Foreign) if issubclass(origin, Mechanism) else origin)
+
+
+def _integer(raw: bytes) -> int:
+    if len(raw) > MAX_INTEGER_BITS // 8 + 1:
+        raise TranscriptError(f"An integer has more than {MAX_INTEGER_BITS:,} bits.")
+    return int.from_bytes(raw, "little", signed=True)
+
+
+def _rows(numbers: Any) -> Rows:
+    rows = Rows(numbers)
+    if len(rows) > MAX_USERS:
+        raise TranscriptError(f"A group has more than {MAX_USERS:,} users.")
+    return rows
+
+
 _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     "list": list,
     "tuple": tuple,
     "set": set,
     "frozenset": frozenset,
     "dict": lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
-    "int": lambda parts: int.from_bytes(parts[0], "little", signed=True),
+    "int": lambda parts: _integer(parts[0]),
     "fraction": lambda parts: Fraction(parts[0], parts[1]),
     "range": lambda parts: range(*parts),
-    "rows": lambda parts: Rows(parts[0]),
+    "rows": lambda parts: _rows(parts[0]),
 }
 
 

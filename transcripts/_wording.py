@@ -88,6 +88,8 @@ def plain(value: Any) -> Any:
         return value.tolist() if value.dtype.kind in "biuU" else plain(value.tolist())
     if kind is Each or kind is Categories:
         return plain(value.values)
+    if issubclass(kind, Rows) and isinstance(value.numbers, range):
+        return plain(value.numbers)
     if kind is range and value[10_000:]:
         return repr(value)
     if issubclass(kind, Mapping):

@@ -12,9 +12,10 @@ from msgspec import Meta, Struct
 
 from ..mechanisms import Rows
 from ._errors import TranscriptError
+from ._values import MAX_USERS as MAX_USERS
 from ._values import Packed, pack, unpack
 
-MAX_USERS = 200_000_000
+MAX_ROUNDS = 100_000_000
 TICK = 2.0**-20
 """The unit of network delays, in seconds."""
 
@@ -108,7 +109,7 @@ class Query(_Row):
 class Act(_Row):
     """What an actor did. `step` counts the conductor's moves within one instant."""
 
-    round: Annotated[int, Meta(ge=0, lt=2**32)]
+    round: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)]
     time: Annotated[float, Meta(ge=0, le=1e300)]
     step: Count
     author: Address

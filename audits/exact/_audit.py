@@ -60,8 +60,8 @@ class Audit:
 
     def people(self, rows: Iterable[int]) -> list[Person]:
         """The stories of some users, in one pass over the transcript."""
-        found, last = self.losses, -1 if self.losses is None else len(self.losses.joint) - 1
-        wanted = [whole("A user's row", row, least=0, most=max(0, last)) for row in rows]
+        found, last = self.losses, None if self.losses is None else len(self.losses.joint) - 1
+        wanted = [whole("A user's row", row, least=0, most=last) for row in rows]
         if found is None or not wanted:
             return [_nobody(row) for row in wanted]
         people = np.unique(wanted)
@@ -109,7 +109,9 @@ class Audit:
 
 
 def _nobody(row: int) -> Person:
-    return Person(row, None, None, math.nan, [], None, None, "This run has no users to audit.")
+    return Person(
+        row, None, None, math.nan, [], None, None, "The runtime did not guard their answers."
+    )
 
 
 def audit(

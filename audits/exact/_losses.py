@@ -18,8 +18,9 @@ from ._turns import Turn
 from ._universe import Universe, Unlistable, has_own_parameters
 
 _CELLS = 1 << 20
-_MOST_WORK = 4e9
+_MOST_WORK = 2e9  # a few seconds
 _CALL = 150  # a call of a Python function, in units of one array cell
+_VECTORIZED = 30
 _TURN = 10_000
 
 
@@ -199,9 +200,9 @@ def _check_work(turns: Sequence[Turn], people: int, values: int) -> None:
     work = 0.0
     for turn in turns:
         assert turn.question is not None
-        reached, call = min(people, len(turn.rows)), 1 if turn.question.form.vectorized else _CALL
+        reached, call = min(people, len(turn.rows)), _VECTORIZED if turn.question.form.vectorized else _CALL
         work += (reached * values + _TURN) * turn.answers
-        work += values * (call * reached + _TURN if _is_personal(turn) else call)
+        work += values * (2 * (call * reached * turn.answers + 3 * _TURN) if _is_personal(turn) else call)
     if work > _MOST_WORK:
         raise Unlistable(
             f"working out its {len(turns):,} questions for {values:,} values would take too long"

@@ -8,7 +8,16 @@ import numpy as np
 
 from ...actors import Bound, Protocol, Question, replay
 from ...mechanisms import Array, AtMost, Cost, Mechanism, Memoised, Repeated, Rows
-from ...transcripts import Glossary, Inquiry, Packed, Transcript, TranscriptError, records, unpack
+from ...transcripts import (
+    Glossary,
+    Inquiry,
+    Packed,
+    Transcript,
+    TranscriptError,
+    read_reports,
+    records,
+    unpack,
+)
 from ...transcripts.records import Address
 
 Said = tuple[Array | None, Array]
@@ -99,15 +108,18 @@ class Turn:
 
     def reports(self) -> Said | None:
         """A mask of those who were heard, or `None` for all, and a report for each one asked."""
-        size, arrived = len(self.rows), unpack(self.arrived)
-        heard = None if self.values is None else unpack(self.values)
-        count = size if arrived is None else np.count_nonzero(arrived)
-        fits = arrived is None or (np.shape(arrived) == (size,) and arrived.dtype == bool)
-        if heard is not None and not (fits and np.shape(heard)[:1] == (count,)):
-            raise TranscriptError("The transcript is malformed: reports do not fit those asked.")
+        size, arrived, width = len(self.rows), unpack(self.arrived), self.query.width
+        if arrived is not None and not (
+            np.shape(arrived) == (size,) and np.asarray(arrived).dtype == bool
+        ):
+            raise TranscriptError("The transcript is malformed: answers do not fit those asked.")
+        count = size if arrived is None else int(np.count_nonzero(arrived))
+        heard = (
+            None if self.values is None else read_reports(self.values, self.mechanism, count, width)
+        )
         if heard is not None and arrived is None:
             return None, heard
-        late = [(reply.author, unpack(reply.values)) for reply in self.replies]
+        late = [(r.author, read_reports(r.values, self.mechanism, 1, width)) for r in self.replies]
         like = heard if heard is not None else late[0][1] if late else None
         if like is None:
             return None

@@ -84,8 +84,19 @@ def leakage(*, trial: Method = "collide", stop: Stop = "first", cap: int = 4096)
     ]
 
 
+def chance_of_success(data: Pair, *, trial: Method = "collide") -> float:
+    first, second = (vector.astype(float) for vector in data)
+    scale = first.sum() * (second.sum() if trial == "collide" else second.max())
+    return float((first * second).sum() / scale) if scale else 0.0
+
+
 @secure_protocol(
-    domain=weights, notes=leakage, instance=skewed_weights, truth=product_law, error=total_variation
+    domain=weights,
+    notes=leakage,
+    instance=skewed_weights,
+    truth=product_law,
+    error=total_variation,
+    leaks=chance_of_success,
 )
 async def product_sample(
     party: Party,

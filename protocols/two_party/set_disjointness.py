@@ -41,6 +41,10 @@ def are_disjoint(data: Pair) -> bool:
     return not (data[0] & data[1]).any()
 
 
+def everything(data: Pair) -> Pair:
+    return data
+
+
 def is_wrong(result: Verdict, truth: bool) -> float:
     return float(result.disjoint != truth)
 
@@ -55,7 +59,12 @@ def warning(*, trial: Method = "thin", cap: int = 2**20) -> str:
 
 
 @secure_protocol(
-    domain=YesNo(), notes=warning, instance=quarter_sets, truth=are_disjoint, error=is_wrong
+    domain=YesNo(),
+    notes=warning,
+    instance=quarter_sets,
+    truth=are_disjoint,
+    error=is_wrong,
+    leaks=everything,
 )
 async def set_disjointness(
     party: Party, *, trial: Method = "thin", cap: int = 2**20, backend: Backend = "ideal"
