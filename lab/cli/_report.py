@@ -70,7 +70,7 @@ def result_lines(
 
 def privacy(transcript: Transcript) -> str:
     if transcript.epsilon is None:
-        return "no ε is claimed"
+        return "no ε is claimed" if transcript.cut else "not checked by the runtime"
     delta = f", δ = {transcript.delta:.3g}" if transcript.delta else ""
     return f"ε = {transcript.epsilon:.6g}{delta}"
 

@@ -48,6 +48,8 @@ def main(arguments: list[str]) -> int:
     options = _parser(protocol, names[0]).read(arguments[1:])
     bound = protocol(**parse_parameters(protocol, typed_parameters(options)))
     _check(options, names[0])
+    if options.budget is not None and not protocol.plan.guarded:
+        raise UsageError(f"{protocol.name} is unguarded, so the runtime cannot enforce --budget.")
     with scripts_print_aside(), progress(f"Running {protocol.name}"):
         run, notices = _run(bound, options)
         comparison = run.compare() if options.compare else None

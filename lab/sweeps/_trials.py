@@ -4,6 +4,7 @@ A trial's coins depend on the sweep's seed, its users and its number, never on w
 rows are the same however they are spread, and protocols meet the same instances.
 """
 
+import gc
 import hashlib
 import math
 import time
@@ -46,7 +47,7 @@ class Job:
 
     def run(self, trials: Trials) -> Outcome:
         try:
-            return [self._trial(trials, number) for number in trials.numbers]
+            return [_tidied(self._trial(trials, number)) for number in trials.numbers]
         except (ParameterError, NoAnswersError) as refusal:
             return str(refusal)
         except Exception as error:
@@ -83,3 +84,10 @@ class Job:
             return bound.instance(users, seed=seed)
         for_curator = bound.protocol.plan.model == "central"
         return population.sample(users or population.size, seed, for_curator=for_curator)
+
+
+def _tidied(score: Score) -> Score:
+    """Free a large trial's data. It sits in cycles, and the collector counts objects, not bytes."""
+    if score.cpu_seconds > 0.01:
+        gc.collect(2 if score.cpu_seconds > 0.5 else 1)
+    return score

@@ -107,6 +107,7 @@ def test_help_starts_without_numpy():
         ("run share --dropout 1", "dropout must be"),
         ("run share --budget 0.5 --users 5", "BudgetError"),
         ("run quantile --model noninteractive --users 500", "ModelError"),
+        ("run secure-sum --budget 0.5", "cannot enforce --budget"),
         ("run share --column age", "--column needs a file"),
         (f"{DRUGS} --users 10", "with --data every row takes part"),
         ("run share --data survey.csv", "share takes one column, but got 5"),
