@@ -4,7 +4,9 @@ The rule: an event is chosen on some runs and counted on fresh ones, once. So a 
 accused with probability at most alpha, however the event was found.
 """
 
+import math
 import pickle
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ import attrs
 
 from ...mechanisms import ParameterError, positive, probability, whole
 from .._findings import Finding, Progress
-from ._bounds import check_alpha, epsilon_bound
+from ._bounds import check_alpha, epsilon_bound, sharp_epsilon_bound
 from ._events import Event
 from ._flatten import flatten
 from ._hashes import hash_guesses
@@ -71,8 +73,13 @@ def attack(
         if runs is None:
             tests = search.in_stages(epsilon, alpha / _STAGES, clock)
         else:
-            tests = search.once(runs, alpha)
-    return _finding(target, tests, search.learnt, epsilon, delta, alpha)
+            tests = search.once(runs, epsilon, alpha)
+    best = max(tests, key=lambda test: test.bound)
+    tried = _tried(len(target.pairs), tests, search.learnt, epsilon)
+    if best.bound <= epsilon:
+        return Finding(AUDIT, "nothing found", tried, epsilon_lower=best.bound)
+    witness = _witness(target, best, epsilon, delta, alpha)
+    return Finding(AUDIT, "violation", tried, witness, best.bound)
 
 
 def _numbered(pairs: Iterable[Sequence[Any]]) -> tuple[list[Any], list[tuple[int, int]]]:
@@ -122,7 +129,7 @@ class _Target:
 _FEATURES = "features\u200b"
 
 
-def _features_name(pair: int) -> str:
+def _features_name(pair: int | str) -> str:
     """Every pair has features of its own, and no pair may see another's: one input lacks them."""
     return f"{_FEATURES}{pair}\u200b"
 
@@ -145,12 +152,20 @@ class _Search:
         self._merits: dict[int, float] = {}  # by pair, the least recently rated first
         self.learnt = 0
 
-    def once(self, runs: int, alpha: float) -> list[_Test]:
-        self._sampler.expected = runs // 2 * len(self._sources) + 2 * (runs - runs // 2)
-        self._pool.fill(self._sources, min(runs // 2, _FIRST_STAGE))
-        self._pool.fill(self._sources, runs // 2)
+    def once(self, runs: int, epsilon: float, alpha: float) -> list[_Test]:
+        learning = runs * 2 // 5
+        self._sampler.expected = learning * len(self._sources) + 2 * (runs - learning)
+        self._pool.fill(self._sources, min(learning, _FIRST_STAGE))
+        self._pool.fill(self._sources, learning)
         best = self._best()
-        return [self._test(*best, runs - self.learnt, alpha, keep=False)]
+        test = self._test(*best, runs - self.learnt, alpha, keep=False)
+        if self._delta or not 10**4 <= test.size < 10**9:
+            return [test]
+        # What is reported never exceeds the sharp bound, so it is as valid. The slack of the plain
+        # one is kept where it does good: it spares correct mechanisms most false alarms.
+        sharp = sharp_epsilon_bound(*test.hits, test.size, alpha, self._sampler.rng)
+        bound = sharp if test.bound > epsilon else min(sharp, test.bound)
+        return [test._replace(bound=bound, ceiling=max(bound, test.ceiling))]
 
     def in_stages(self, epsilon: float, alpha: float, clock: Clock) -> list[_Test]:
         """A union bound covers all stages, so it is valid to stop at any of them."""
@@ -191,7 +206,7 @@ class _Search:
 
     def _learn(self, number: int, size: int, is_hasty: bool = False) -> Event | None:
         pair, own = self._target.pairs[number], _features_name(number)
-        one, other = (Table(self._pool.batches[source]).halves(size) for source in pair)
+        one, other = (Table(self._pool.batches[source]).split(size) for source in pair)
         return learn(
             (one[0], other[0]),
             (one[1], other[1]),
@@ -228,33 +243,27 @@ def brief(value: Any) -> str:
     return " ".join(shortener.repr(value.tolist() if hasattr(value, "tolist") else value).split())
 
 
-def _finding(
-    target: _Target, tests: list[_Test], learnt: int, epsilon: float, delta: float, alpha: float
-) -> Finding:
-    best, last = max(tests, key=lambda test: test.bound), tests[-1]
-    pairs = f"{len(target.pairs)} pairs" if len(target.pairs) > 1 else "1 pair"
+def _tried(pairs: int, tests: list[_Test], learnt: int, epsilon: float) -> str:
+    last, in_pairs = tests[-1], f"in {pairs} pair{'s' * (pairs > 1)}"
     if last.event is None:
-        tried = f"All {learnt:,} runs of each input, in {pairs}, gave one and the same output."
-    else:
-        tried = (
-            f"{learnt + last.size:,} runs of each input, in {pairs}. So many can show an ε of up "
-            f"to {last.ceiling:.2f}{', too little to refute the claim' * (last.ceiling <= epsilon)}."
-        )
-        if not best.bound:
-            tried += " The inputs could not be told apart at all."
-    if best.bound <= epsilon:
-        return Finding(AUDIT, "nothing found", tried, epsilon_lower=best.bound)
-    one, other = (brief(target.inputs[source]) for source in best.sources)
-    event = str(best.event)
-    for number in range(len(target.pairs)):
-        event = event.replace(_features_name(number), "features")
-    digits = next(
-        d for d in range(2, 18) if round(best.bound - 0.5 * 10**-d, d) > epsilon or d > 16
+        return f"All {learnt:,} runs of each input, {in_pairs}, gave one and the same output."
+    is_weak, is_blind = last.ceiling <= epsilon, not any(test.bound for test in tests)
+    return (
+        f"{learnt + last.size:,} runs of each input, {in_pairs}. So many can show an ε of up to "
+        f"{last.ceiling:.2f}{', too little to refute the claim' * is_weak}."
+        f"{' The inputs could not be told apart at all.' * (is_blind and not is_weak)}"
     )
-    witness = (
-        f"The event [{event}] happened in {best.hits[0]:,} of {best.size:,} fresh runs on the input "
-        f"{one}, and in {best.hits[1]:,} on {other}. With {100 * (1 - alpha):.12g}% confidence, "
-        f"ε is at least {best.bound - 0.5 * 10**-digits:.{digits}f}"
-        f"{f' at δ = {delta:g}' * (delta > 0)}; the claim is {epsilon:g}."
+
+
+def _witness(target: _Target, test: _Test, epsilon: float, delta: float, alpha: float) -> str:
+    one, other = (brief(target.inputs[source]) for source in test.sources)
+    event = re.sub(_features_name("[0-9]+"), "features", str(test.event))
+    # Rounded down, to as many places as show that it is above the claim.
+    digits = max(2, math.ceil(-math.log10(test.bound - epsilon)))
+    shown = f"{math.floor(test.bound * 10**digits) / 10**digits:.{digits}f}"
+    return (
+        f"The event [{event}] happened in {test.hits[0]:,} of {test.size:,} fresh runs on the "
+        f"input {one}, and in {test.hits[1]:,} on {other}. With {100 * (1 - alpha):.12g}% "
+        f"confidence, ε is at least {shown}{f' at δ = {delta:g}' * (delta > 0)}; the claim is "
+        f"{epsilon:g}."
     )
-    return Finding(AUDIT, "violation", tried, witness, best.bound)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ...mechanisms import ParameterError, positive, whole
 
 
@@ -25,6 +27,23 @@ def epsilon_bound(more: int, fewer: int, trials: int, alpha: float, delta: float
     likely = lower_bound(more, trials, alpha / 2) - delta
     unlikely = 1 - lower_bound(trials - fewer, trials, alpha / 2)
     return math.log(likely / unlikely) if likely > unlikely else 0.0
+
+
+def sharp_epsilon_bound(
+    more: int, fewer: int, trials: int, alpha: float, rng: np.random.Generator
+) -> float:
+    """`epsilon_bound` for δ = 0 and many trials, without its slack from bounding each rate apart.
+
+    Keeping a Poisson number of each input's runs makes the counts Poisson. Given their sum, the
+    first is then binomial, with the ratio of the two rates as its odds.
+    """
+    # By Bernstein's inequality, each number exceeds `trials` with chance below alpha / 1000.
+    odds = math.log(1000 / alpha)
+    mean = max(0.0, trials - math.sqrt(2 * trials * odds) - odds)
+    sizes = np.minimum(rng.poisson(mean, 2), trials)
+    kept = rng.hypergeometric([more, fewer], [trials - more, trials - fewer], sizes).tolist()
+    share = lower_bound(kept[0], kept[0] + kept[1], 0.998 * alpha)
+    return math.log(share / (1 - share)) if share > 0.5 else 0.0
 
 
 def sign_test(wins: int, losses: int) -> float:

@@ -63,7 +63,7 @@ def _paired(one: Sequence[Batch], other: Sequence[Batch]) -> Both:
         turn[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
         return turn * len(distinct) + np.searchsorted(distinct, values)
 
-    _, first, second = np.intersect1d(*map(tickets, outputs), return_indices=True)
+    _, first, second = np.intersect1d(tickets(outputs[0]), tickets(outputs[1]), return_indices=True)
     order = np.random.default_rng(0).permutation(len(first))
     return Table(one, first[order]), Table(other, second[order])
 
@@ -88,11 +88,12 @@ class Comparison:
         most = _FIRST_STAGE << _STAGES - 1 if runs is None else runs // 2
         size = self._pool.warm_up(self._sources(), min(_FIRST_STAGE, most), clock)
         self._pairs = self._spanning()
-        self.compared = len(self._pairs)
+        self.compared = sum(self._both(pair)[0].size > 0 for pair in self._pairs)
         for _ in range(_STAGES if runs is None else runs) if self._pairs else ():
             self._pool.fill(self._sources(), size)
             pair, event = self._narrow()
             self.size = size
+            self.compared = self.compared or int(event is not None)
             if event and (runs is None or size == most):
                 fresh = size if runs is None else runs - size
                 outcome = self._test(pair, event, fresh)
@@ -144,7 +145,7 @@ class Comparison:
         both = self._both(pair)
         if both[0].size < 4:
             return None
-        one, other = (table.halves(table.size) for table in both)
+        one, other = (table.split(table.size) for table in both)
         return learn(
             (one[0], other[0]),
             (one[1], other[1]),

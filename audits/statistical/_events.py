@@ -184,8 +184,8 @@ def _combinations(parts: Sequence[Coding], table: Table, inside: Array) -> str:
         seen = np.unique(keys)
         is_in = np.isin(seen, keys[inside])
         keys = np.cumsum(np.append(True, is_in[1:] != is_in[:-1]))[np.searchsorted(seen, keys)]
-    common = Counter(keys[inside].tolist()).most_common()
-    shown = [keys == key for key, _ in common[: max(1, 4 // len(parts))]]
+    common = Counter[int](keys[inside].tolist()).most_common()
+    shown: list[Array] = [keys == key for key, _ in common[: max(1, 4 // len(parts))]]
     if len(parts) == 1:
         cases = [_span(parts[0].feature, rows, table) for rows in shown]
     else:

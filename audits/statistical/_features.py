@@ -7,6 +7,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from typing import cast
 
 import attrs
 import numpy as np
@@ -53,25 +54,23 @@ def block_names(both: Both, wanted: Callable[[str], bool]) -> list[str]:
 
 
 def columns(both: Both, names: Sequence[str]) -> list[Feature]:
-    """The columns that vary, once each; of a long list, its ends and the entries that differ most."""
-    found: dict[tuple[bool, int, int], Feature] = {}
+    """The columns that vary, once each; of a long list, its ends and its likeliest entries."""
+    found: dict[tuple[bool, int], Feature] = {}
     for name in sorted(names, key=lambda name: (".values()" in name, name.startswith("char"))):
         for index in _varying(both, name) if ITEM in name else [None]:
             one, other = both[0].column(name, index), both[1].column(name, index)
-            changed = one != one[0], other != one[0]
-            first = next(
-                (v[c.argmax()] for v, c in zip((one, other), changed, strict=True) if c.any()), None
-            )
-            if first is None:
-                continue
-            # Two values tell the same as any two others in their places.
-            is_binary = all(
-                ((v == first) == c).all() for v, c in zip((one, other), changed, strict=True)
-            )
-            one, other = changed if is_binary else (one, other)
-            key = is_binary, zlib.crc32(one.tobytes()), zlib.crc32(other.tobytes())
-            found.setdefault(key, column(name, index))
+            if (key := _fingerprint(np.concatenate([one, other]))) is not None:
+                found.setdefault(key, column(name, index))
     return list(found.values())
+
+
+def _fingerprint(values: Array) -> tuple[bool, int] | None:
+    """`None` for a constant. Two values tell the same as any two others in their places."""
+    changed: Array = values != values[0]
+    if not changed.any():
+        return None
+    is_binary = np.array_equal(values == values[changed.argmax()], changed)
+    return is_binary, zlib.crc32((changed if is_binary else values).data)
 
 
 def _varying(both: Both, name: str) -> list[int]:
@@ -205,7 +204,8 @@ def _of_list(name: str, both: Both) -> Iterator[Feature]:
 def _last(block: Array) -> Array:
     if not len(block):
         return np.full(block.shape[1], ABSENT)
-    return block[(block != ABSENT).sum(0) - 1, np.arange(block.shape[1])]
+    lengths: Array = np.count_nonzero(block != ABSENT, axis=0)
+    return np.take_along_axis(block, lengths[None] - 1, 0)[0]
 
 
 def _repeats(block: Array) -> Array:
@@ -218,9 +218,8 @@ def _of_two(one: Feature, other: Feature, table: Table) -> Iterator[Feature]:
     a, b = one.numbers, other.numbers
     yield Feature(f"{one.name} equals {other.name}", lambda t: one(t) == other(t), is_claim=True)
     seen = one(table)[:256], other(table)[:256]
-    if max(len(np.unique(values)) for values in seen) <= 2:
-        if np.isin(seen, (0, 1)).all():
-            return
+    if all(((values == 0) | (values == 1)).all() for values in seen):
+        return
     yield Feature(f"{one.name} - {other.name}", lambda t: _rounded(a(t) - b(t)))
     yield Feature(f"{one.name} + {other.name}", lambda t: _rounded(a(t) + b(t)))
     if seen[0].dtype.kind == "f" or seen[1].dtype.kind == "f":
@@ -264,7 +263,8 @@ def _related(one: Array, other: Array, ranked: Sequence[Feature]) -> list[tuple[
             best = np.argsort(-strength[above], kind="stable")[:_FEW]
             pairs += zip(above[0][best].tolist(), above[1][best].tolist(), strict=True)
         np.fill_diagonal(together, 0)
-        pairs += [tuple(sorted((i, int(together[i].argmax())))) for i in range(4)]  # pyright: ignore
+        partners: list[int] = together[:4].argmax(1).tolist()
+        pairs += [(min(i, j), max(i, j)) for i, j in enumerate(partners)]
     return [(ranked[i], ranked[j]) for i, j in dict.fromkeys(pairs) if i != j]
 
 
@@ -275,9 +275,9 @@ def _discriminant(
     shift = one.mean(1) - other.mean(1)
     scatter = (one @ one.T + other @ other.T) / (2 * one.shape[1]) - np.outer(shift, shift) / 4
     ridge = 1e-9 if one.shape[1] >= 2 * len(features) else 1.0
-    direction = np.linalg.solve(scatter + ridge * np.eye(len(features)), shift)
-    heaviest = np.argsort(-np.abs(direction), kind="stable")
-    weights = direction / spreads
+    direction = cast(Array, np.linalg.solve(scatter + ridge * np.eye(len(features)), shift))
+    heaviest: list[int] = np.argsort(-np.abs(direction), kind="stable").tolist()
+    weights: Array = direction / spreads
     weights /= abs(weights[heaviest[0]]) or 1
 
     def read(table: Table) -> Array:
@@ -287,7 +287,7 @@ def _discriminant(
             total += weight * np.where(np.isnan(values), mean, values)
         return total
 
-    terms = " ".join(f"{weights[i]:+.3g}·{features[i].name}" for i in heaviest[:3].tolist())
+    terms = " ".join(f"{weights[i]:+.3g}·{features[i].name}" for i in heaviest[:3])
     more = f" + … ({len(features)} terms)" if len(features) > 3 else ""
     return Feature(f"the weighted sum {terms.removeprefix('+')}{more}", read, is_plain=False)
 

@@ -68,6 +68,8 @@ def flatten(named: Mapping[str, Any], size: int) -> Batch:
 
 @cache
 def _shape_of(kind: type) -> Shape:
+    is_declared = hasattr(kind, "_fields") or hasattr(kind, "__dataclass_fields__")
+    is_declared, is_array = is_declared or attrs.has(kind), hasattr(kind, "__array__")
     if kind is _Matrix:
         return "matrix"
     if issubclass(kind, Enum | Word | BaseException | type) or kind is type(None):
@@ -76,15 +78,15 @@ def _shape_of(kind: type) -> Shape:
         return "number"
     if issubclass(kind, str | bytes | bytearray):
         return "text"
-    if issubclass(kind, np.generic) and kind is not np.void:
+    if np.generic in kind.__mro__ and np.void not in kind.__mro__:
         return "word"
     if issubclass(kind, Mapping):
         return "dict"
     if issubclass(kind, Set):
         return "set"
-    if hasattr(kind, "_fields") or attrs.has(kind) or hasattr(kind, "__dataclass_fields__"):
+    if is_declared:
         return "object"
-    if hasattr(kind, "__array__"):
+    if is_array:
         return "array"
     if issubclass(kind, Collection | Iterator):
         return "list"
@@ -139,7 +141,7 @@ class _Flattener:
         rows = np.arange(self.size)
         if hasattr(outputs, "columns") and hasattr(outputs, "to_numpy"):
             outputs = {column: outputs[column].to_numpy() for column in outputs.columns}
-        shape = _shape_of(type(outputs))  # pyright: ignore[reportUnknownArgumentType]
+        shape = _shape_of(outputs.__class__)
         given: Any = np.asarray(outputs) if shape == "array" else outputs
         if shape == "dict":
             for key, column in given.items():
@@ -147,11 +149,11 @@ class _Flattener:
             return
         name = name or "output"
         if shape == "list" and not hasattr(given, "__len__"):
-            given = list(islice(given, self.size + 1))
+            given = _listed(given, self.size + 1)
         is_sized = shape == "list" or (shape == "array" and given.ndim)
         count = len(given) if is_sized else None
         if count != self.size:
-            if not (type(given) is tuple and count and all(self._is_column(c) for c in given)):
+            if not (given.__class__ is tuple and count and all(map(self._is_column, given))):
                 got = f"a single {type(outputs).__name__}" if count is None else f"{count:,}"
                 raise ParameterError(f"Asked for {self.size:,} outputs, the code gave {got}.")
             for index, column in enumerate(given):
@@ -228,7 +230,7 @@ class _Flattener:
             self._put_numbers(f"{name}{ITEM}", rows, np.concatenate(lists), lengths)
             return
         if not kinds <= {list, tuple, dict}:
-            lists = [list(v if hasattr(v, "__len__") else islice(v, _MOST_ITEMS)) for v in lists]
+            lists = [_listed(items, _MOST_ITEMS) for items in lists]
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
         self._put(f"len({name})", rows, lengths)
         items = list(chain.from_iterable(lists))
@@ -306,7 +308,18 @@ class _Flattener:
     def _put(self, name: str, rows: Array, values: Array, lengths: Array | None = None) -> None:
         if values.size:
             values = _narrowed(values if lengths is None else _padded(values, lengths))
+            if name in self.blocks:  # output[1] may be a key in some rows, and an index in others
+                rows, values = self._joined(self.blocks[name], rows, values)
             self.blocks[name] = Block(None if len(rows) == self.size else rows, values)
+
+    def _joined(self, block: Block, rows: Array, values: Array) -> tuple[Array, Array]:
+        parts = [(np.arange(self.size) if block.rows is None else block.rows, block.values)]
+        parts.append((rows, values))
+        rows = np.union1d(parts[0][0], rows)
+        whole = np.full((len(rows), *max(part.shape[1:] for _, part in parts)), ABSENT)
+        for at, part in parts:
+            whole[(np.searchsorted(rows, at), *map(slice, part.shape[1:]))] = part
+        return rows, whole
 
     def _floats(self, values: Array) -> Array:
         """Replaces, in place, the floats that comparisons would confuse."""
@@ -336,10 +349,15 @@ class _Flattener:
 
 
 def _child(name: str, key: Any) -> str:
-    key = key.item() if isinstance(key, np.generic) else key
+    key = key.item() if np.generic in key.__class__.__mro__ else key
     if not name and isinstance(key, str) and key[:1].isalpha() and key.isprintable():
         return f"“{key}”"
     return f"{name or 'output'}[{_word(key)}]"
+
+
+def _listed(items: Iterable[Any], most: int) -> Any:
+    """An iterator may be endless."""
+    return list(items if hasattr(items, "__len__") else islice(items, most))
 
 
 def _shapes(values: list[Any]) -> dict[type, Shape]:

@@ -22,8 +22,10 @@ from ._table import Table
 
 _TRIAL_RUNS = 2048
 _MOST_COLUMNS = 4
-_PRIMES = (2**13 - 1, 10007, 65521, 65537, 2**17 - 1, 2**19 - 1, 1000003, 998244353, 10**9 + 7)
-_PRIMES += (10**9 + 9, 2**31 - 1, 2**32 - 5, 2**32 + 15, 2**61 - 1)
+_PRIMES = (
+    *(2**bits - 1 for bits in (13, 17, 19, 31, 61)),
+    *(10007, 65521, 65537, 1000003, 998244353, 10**9 + 7, 10**9 + 9, 2**32 - 5, 2**32 + 15),
+)
 
 Read = Callable[[Table], Array]
 
@@ -58,7 +60,7 @@ def hash_guesses(pair: Sequence[Any]) -> Callable[[Both, Sequence[Feature]], lis
         size = max(2, 1 + max(int(report.read(table).max()) for table in both))
         if not seeds:  # Hadamard response reports only a column in which the input has a 1
             seeds, size = columns, 2
-            report = _Column("0", lambda table: np.zeros(table.size, np.uint64), 0)
+            report = _Column("0", _zeros, 0)
         inputs = [x if isinstance(x, str) else int(x) for x in pair]
         best, found = 3.0, list[Feature]()
         for guess in _hashes(seeds, inputs, size) if report.top else _parities(seeds, inputs):
@@ -71,6 +73,10 @@ def hash_guesses(pair: Sequence[Any]) -> Callable[[Both, Sequence[Feature]], lis
         return found
 
     return guesses
+
+
+def _zeros(table: Table) -> Array:
+    return np.zeros(table.size, np.uint64)
 
 
 def _integer_columns(trial: Both, features: Sequence[Feature]) -> Iterator[_Column]:
@@ -133,22 +139,21 @@ def _affine(a: _Column, b: _Column, size: int) -> Iterator[_Hash]:
     """Carter and Wegman's family, and Dietzfelbinger's multiply-add-shift."""
     line, top = f"({a.name}·{{x}} + {b.name})", max(a.top, b.top)
 
-    def modulo(table: Table, x: int, modulus: int) -> Array:
+    def modulo(modulus: int, table: Table, x: int) -> Array:
         kind = np.uint64 if (x + 1) * (top + 1) < 2**63 else object
         return (a.read(table).astype(kind) * x + b.read(table).astype(kind)) % modulus
 
-    primes = [prime for prime in _PRIMES if top < prime <= 4 * top + 4]
-    for modulus in dict.fromkeys([*primes, *([top + 1] if top < 4096 else [])]):
-        yield _Hash(f"{line} mod {modulus}", lambda t, x, m=modulus: modulo(t, x, m))
+    def shifted(bits: int, shift: int, table: Table, x: int) -> Array:
+        whole: Array = a.read(table) * np.uint64(x) + b.read(table)
+        return (whole & np.uint64(2**bits - 1)) >> np.uint64(shift)
+
+    primes = {prime for prime in _PRIMES if top < prime <= 4 * top + 4}
+    for modulus in sorted(primes | {top + 1} if top < 4096 else primes):
+        yield _Hash(f"{line} mod {modulus}", partial(modulo, modulus))
     for bits in (32, 64):
         if bits - 2 < top.bit_length() <= bits:
-            for shift in dict.fromkeys([bits // 2, bits - (size - 1).bit_length()]):
-                yield _Hash(
-                    f"({line} mod 2^{bits} >> {shift})",
-                    lambda t, x, mask=2**bits - 1, s=shift: (
-                        ((a.read(t) * np.uint64(x) + b.read(t)) & np.uint64(mask)) >> np.uint64(s)
-                    ),
-                )
+            for shift in sorted({bits // 2, max(0, bits - (size - 1).bit_length())}):
+                yield _Hash(f"({line} mod 2^{bits} >> {shift})", partial(shifted, bits, shift))
 
 
 def _library_hashes(seed: _Column) -> Iterator[_Hash]:
@@ -169,8 +174,9 @@ def _library_hashes(seed: _Column) -> Iterator[_Hash]:
             ).intdigest()
     if mmh3 := sys.modules.get("mmh3"):
         known["mmh3.hash(str({x}), {s})"] = lambda s, x: mmh3.hash(str(x), s % 2**32)
+
+    def each(function: Callable[[int, Any], int], table: Table, x: Any) -> Array:
+        return np.array([function(s, x) for s in seed.read(table).tolist()], object)
+
     for formula, function in known.items():
-        yield _Hash(
-            formula.replace("{s}", seed.name),
-            lambda t, x, f=function: np.array([f(s, x) for s in seed.read(t).tolist()], object),
-        )
+        yield _Hash(formula.replace("{s}", seed.name), partial(each, function))

@@ -20,15 +20,19 @@ Merit = Callable[[Array, Array, int], Array]
 
 _SCREENING_CELLS = 1 << 21
 _MOST_CONDITIONS = 12
+_CAUTION = 2.5
+"""Standard errors. With fewer, luck picks rare events; with more, the best rare ones are missed."""
 
 
 def likelihood_ratio(delta: float) -> Merit:
-    """A cautious guess at the bound on ε, from Wilson's intervals at three standard errors."""
+    """A cautious guess at the bound on ε, from Wilson's intervals."""
+
+    def wilson(hits: Array, size: int, z: float) -> Array:
+        return hits + z * z / 2 + z * np.sqrt(hits * (size - hits) / size + z * z / 4)
 
     def merit(more: Array, fewer: Array, size: int) -> Array:
-        likely = more + 4.5 - 3 * np.sqrt(more * (size - more) / size + 2.25) - delta * (size + 9)
-        unlikely = fewer + 4.5 + 3 * np.sqrt(fewer * (size - fewer) / size + 2.25)
-        return np.log(np.maximum(likely, 1e-9) / unlikely)
+        likely = wilson(more, size, -_CAUTION) - delta * (size + _CAUTION**2)
+        return np.log(np.maximum(likely, 1e-9) / wilson(fewer, size, _CAUTION))
 
     return merit
 

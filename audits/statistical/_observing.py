@@ -30,7 +30,7 @@ _MOST_ON_A_CHANNEL = 64
 
 @attrs.frozen(eq=False, repr=False)
 class Scene:
-    """Who watches, and a run's data. With a `public_seed`, all its runs share their public coins."""
+    """Who watches, and a run's data. With a `public_seed`, its runs share their public coins."""
 
     observers: tuple[Address, ...]
     data: Any
@@ -102,8 +102,7 @@ def _written_down(events: Iterable[Event]) -> dict[str, Any]:
                 channel, value = ("release", f"by {author}"), event.value
             case _:
                 continue
-        is_answers = issubclass(value.__class__, Answers)
-        channels[channel].append((value.reports if is_answers else value, time))
+        channels[channel].append((_bare(value), time))
     view: dict[str, Any] = {}
     for (kind, route), said in sorted(channels.items()):
         view[f"number of {kind}s {route}"] = len(said)
@@ -114,6 +113,10 @@ def _written_down(events: Iterable[Event]) -> dict[str, Any]:
         if len(said) > _MOST_ON_A_CHANNEL:
             view[f"last {kind} {route}"] = said[-1][0]
     return view | _sums(channels)
+
+
+def _bare(value: Any) -> Any:
+    return value.reports if value.__class__ is Answers else value
 
 
 def _sums(channels: dict[tuple[str, str], list[tuple[Any, Any]]]) -> dict[str, Any]:

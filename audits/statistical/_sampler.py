@@ -48,7 +48,7 @@ class Sampler:
         self, workers: Workers, seed: int | None, progress: Progress | None, label: str
     ) -> None:
         self._workers, self._progress, self._label = workers, progress, label
-        self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+        self.rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
         self.bytes_per_run = 1.0
         self.drawn = self.expected = 0
 
@@ -56,7 +56,7 @@ class Sampler:
         """`runs` runs of each source, in batches that take turns."""
         most = min(_MOST_IN_BATCH, max(_LEAST_IN_BATCH, _BATCH_BYTES / self.bytes_per_run))
         count = max(math.ceil(runs / most), min(16, math.isqrt(runs) // 4))
-        seeds = iter(self._rng.integers(2**63, size=len(sources) * count).tolist())
+        seeds = iter(self.rng.integers(2**63, size=len(sources) * count).tolist())
         jobs = [Job(s, (runs + i) // count, next(seeds)) for i in range(count) for s in sources]
         total, self.expected = 0, max(self.expected, self.drawn + runs * len(sources))
         for job, batch in zip(jobs, self._workers.draw(jobs), strict=True):

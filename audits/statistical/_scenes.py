@@ -4,7 +4,7 @@ The rule: only values that the protocol declares or samples are used, and withou
 and 1. A protocol owes no privacy to inputs that it was not written for.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 
 from ...actors import Bound, DataError, Run
 from ...mechanisms import AnswerError, Bounds, Categories, Domain, ParameterError, YesNo
-from ...transcripts import Packed, alike, brief, name_of, pack
+from ...transcripts import Packed, alike, brief, pack
 from ...transcripts.records import Address
 from ._observing import Scene, Views
 
@@ -63,16 +63,14 @@ def _rows(data: Any) -> list[Any]:
     return list(data)
 
 
-def _data(rows: Sequence[Any]) -> Any:
-    if rows and isinstance(rows[0], dict):
-        return {name: [row[name] for row in rows] for name in rows[0]}
-    return list(rows)
+def _data(rows: Sequence[Any], column: Callable[[list[Any]], Any] = list) -> Any:
+    if rows and rows[0].__class__ is dict:
+        return {name: column([row[name] for row in rows]) for name in rows[0]}
+    return column(list(rows))
 
 
 def _arrays(data: Any) -> Any:
-    columns: Any = _data(_rows(data))
-    is_table = isinstance(columns, dict)
-    return {k: np.array(v) for k, v in dict(columns).items()} if is_table else np.array(columns)
+    return _data(_rows(data), np.array)
 
 
 def leaked(bound: Bound[Any], scene: Scene) -> Packed:
@@ -98,15 +96,18 @@ def given_links(bound: Bound[Any], groups: list[Observers], pairs: Iterable[Any]
     for pair in pairs:
         if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ParameterError(f"Each of pairs must hold two runs' data, not {brief(pair)}.")
-        scenes = [[Scene(group, data, is_two_party) for data in pair] for group in groups]
-        for scene in scenes[0]:
+        tried = [
+            Link(Scene(g, pair[0], is_two_party), Scene(g, pair[1], is_two_party)) for g in groups
+        ]
+        one, other, _ = tried[0]
+        for scene in (one, other):
             trial_run(bound, scene).transcript.seen_by(*scene.observers)
-        fitting = [Link(*both) for both in scenes if _held(both[0]) == _held(both[1])]  # pyright: ignore
-        one, other = scenes[0]
+        fitting = [link for link in tried if _held(link.one) == _held(link.other)]
         if not fitting:
+            whom = " and for ".join(link.one.watchers for link in tried)
             raise ParameterError(
                 f"An observer must hold the same in both runs of a pair, but {one.inputs} and "
-                f"{other.inputs} differ for {' and for '.join(both[0].watchers for both in scenes)}."
+                f"{other.inputs} differ for {whom}."
             )
         if not alike(leaked(bound, one), leaked(bound, other)):
             raise ParameterError(
@@ -128,9 +129,8 @@ def _held(scene: Scene) -> list[Any]:
 
 def _levels(domain: Any, step: Any) -> list[Any]:
     """A few members of a domain: up to three in a row, and a far one."""
-    if isinstance(domain, dict):
-        named: Any = domain
-        columns = {name: _levels(each, step) for name, each in named.items()}
+    if domain.__class__ is dict:
+        columns = {name: _levels(each, step) for name, each in domain.items()}
         count = max(map(len, columns.values())) if all(columns.values()) else 0
         return [{k: v[min(i, len(v) - 1)] for k, v in columns.items()} for i in range(count)]
     if isinstance(domain, YesNo):
@@ -221,9 +221,9 @@ def stages(bound: Bound[Any], groups: list[Observers]) -> Iterator[tuple[Stage, 
                 if len(set(map(str, errors))) == 1 and isinstance(errors[0], ParameterError):
                     raise errors[0]
                 raise DataError(
-                    f"{bound.protocol.name} runs on none of the short inputs that were tried for "
-                    f"{', '.join(map(name_of, observers))}. Give it a domain= or an instance= hook, "
-                    f"or pass pairs=. The first error was {type(errors[0]).__name__}: {errors[0]}"
+                    f"{bound.protocol.name} runs on none of the short inputs that were tried. Give "
+                    "it a domain= or an instance= hook, or pass pairs=. The first error was "
+                    f"{type(errors[0]).__name__}: {errors[0]}"
                 ) from errors[0]
 
 

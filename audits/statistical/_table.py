@@ -71,9 +71,13 @@ class Table:
     def head(self, size: int) -> "Table":
         return self if size >= self.size else self._span(0, size)
 
-    def halves(self, size: int) -> tuple["Table", "Table"]:
-        """Two equal parts of the first `size` rows."""
-        return self._span(0, size // 2), self._span(size // 2, size // 2 * 2)
+    def split(self, size: int) -> tuple["Table", "Table"]:
+        """The first `size` rows, as those to fit on and those to select on.
+
+        Telling rare events apart takes more runs than thinking of them, so a large fit gives way.
+        """
+        fit = max(min(size // 2, 1 << 14), size // 4)
+        return self._span(0, fit), self._span(fit, size)
 
     def _span(self, start: int, stop: int) -> "Table":
         if not isinstance(self._chosen, slice):

@@ -46,7 +46,7 @@ def view_test(
             or the analyst.
         runs: So many runs of each input. This and the other options are as in `attack`.
     """
-    if not issubclass(bound.__class__, Bound):
+    if bound.__class__ is not Bound:
         raise ParameterError(f"Call the protocol with its parameters first: got {brief(bound)}.")
     alpha, clock, groups = check_alpha(alpha), Clock(seconds), coalitions(bound, observers)
     runs = None if runs is None else whole("runs", runs, LEAST_RUNS)

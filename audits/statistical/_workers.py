@@ -146,7 +146,7 @@ def _cores() -> int:
 
 
 def _share_coins(one: Batch, other: Batch) -> bool:
-    """Whether a column varies alike under two seeds: a generator that we cannot reach was copied."""
+    """Whether a column varies alike under two seeds, as if a hidden generator was copied."""
     for name, block in one.blocks.items():
         twin = other.blocks.get(name)
         if twin is not None and twin.values.shape == block.values.shape:
