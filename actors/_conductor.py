@@ -13,10 +13,14 @@ from typing import Any
 
 import trio
 
+# trio.testing has the same function, but imports pytest, which would add a third to a small run.
+from trio._core import wait_all_tasks_blocked
+
 from ._errors import ScriptError
 from ._mailbox import Mailbox
 
 MAX_IN_FLIGHT = 10_000_000
+all_blocked = wait_all_tasks_blocked
 
 
 class VirtualClock(trio.abc.Clock):

@@ -8,8 +8,8 @@ from collections.abc import Callable, Container
 from typing import Any
 
 import trio
-from trio.testing import wait_all_tasks_blocked
 
+from ._conductor import all_blocked
 from ._devices import Devices
 from ._mailbox import Mailbox, Parcel
 from ._world import DeviceError, Disclosure
@@ -72,7 +72,7 @@ class DeviceTasks:
             elif holder not in self._scripted:
                 inbox = self._holders[holder] = Mailbox()
                 nursery.start_soon(_holder, self._devices, inbox, self._done, name=holder)
-        await wait_all_tasks_blocked()
+        await all_blocked()
 
     def stop(self) -> None:
         for mailbox in (*self._users, *self._holders.values()):

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import trio
-from trio.testing import wait_all_tasks_blocked
 
 from ..transcripts import name_of
 from ..transcripts.records import Address
 from ._asking import Asking
+from ._conductor import all_blocked
 from ._deadlock import deadlock
 from ._devices import Devices
 from ._errors import Halt
@@ -73,7 +73,7 @@ class Performance:
                 for seat in runtime.seats.values():
                     nursery.start_soon(self._perform, seat, nursery, name=name_of(seat.address))
                 while True:
-                    await wait_all_tasks_blocked()
+                    await all_blocked()
                     runtime.world.end_step()
                     if runtime.failures or self._results:
                         break

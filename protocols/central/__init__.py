@@ -1,1 +1,8 @@
 """Protocols in which a trusted curator holds the table."""
+
+from typing import Any, cast
+
+import lazy_loader
+
+# __init__.pyi lists the names. Each is imported on first use, so that commands start quickly.
+__getattr__, __dir__, __all__ = cast(Any, lazy_loader).attach_stub(__name__, __file__)

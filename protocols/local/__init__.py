@@ -1,7 +1,8 @@
 """Protocols in which each user holds one row and trusts nobody."""
 
-from .frequency import frequency
-from .quantile import quantile
-from .share import share
+from typing import Any, cast
 
-__all__ = ["frequency", "quantile", "share"]
+import lazy_loader
+
+# __init__.pyi lists the names. Each is imported on first use, so that commands start quickly.
+__getattr__, __dir__, __all__ = cast(Any, lazy_loader).attach_stub(__name__, __file__)
