@@ -14,7 +14,7 @@ from typing import Any
 import trio
 
 # trio.testing has the same function, but imports pytest, which would add a third to a small run.
-from trio._core import wait_all_tasks_blocked
+from trio._core import wait_all_tasks_blocked  # pyright: ignore[reportPrivateImportUsage]
 
 from ._errors import ScriptError
 from ._mailbox import Mailbox
