@@ -107,7 +107,8 @@ def parity_channel(d: int, odds: Fraction | float = 2) -> list[list[Fraction]]:
     """A uniform vector r together with randomized response on r·y; output 2r + bit."""
     every: Array = np.arange(1 << whole("d", d, most=_MOST_BITS // 2))
     laws = _response_laws(odds, len(every))
-    return [[p for bit in dot(every, y).tolist() for p in laws[bit]] for y in every.tolist()]
+    bits: list[list[bool]] = dot(every[:, None], every).tolist()
+    return [[chance for bit in row for chance in laws[bit]] for row in bits]
 
 
 def _response_laws(odds: Fraction | float, among: int) -> list[tuple[Fraction, Fraction]]:

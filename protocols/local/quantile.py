@@ -198,12 +198,14 @@ class _Belief:
     """A weight on each of 0..size-1, held as the masses of intervals."""
 
     def __init__(self, size: int) -> None:
-        self._edges, self._masses = [0, size], np.ones(1)
+        self._edges = [0, size]
+        self._masses: Array = np.ones(1)
 
     def median(self) -> tuple[int, float, float]:
         """The weighted median, and the masses strictly below and above it."""
-        masses, totals = self._masses, self._masses.cumsum()
-        at = int(totals.searchsorted(totals[-1] / 2))
+        masses = self._masses
+        totals: Array = masses.cumsum()
+        at = int(totals.searchsorted(float(totals[-1]) / 2))
         below = float(totals[at - 1]) if at else 0.0
         above = float(masses[:at:-1].cumsum()[-1]) if at + 1 < len(masses) else 0.0
         width = self._edges[at + 1] - self._edges[at]
