@@ -1,7 +1,7 @@
 """Takes data from whatever holds it: lists, numpy, pandas, polars or Arrow.
 
-Those libraries are known by their objects, and never imported here. Their nulls become NaN, which is
-how an empty cell is spelled from here on.
+Those libraries are known by their objects, and never imported here. Their nulls become NaN,
+which is how an empty cell is spelled from here on.
 """
 
 import itertools

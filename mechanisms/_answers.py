@@ -10,7 +10,9 @@ from ._base import Randomizer, estimate_reports
 from ._checks import Array, ParameterError
 from ._estimates import Estimate
 from ._rows import Rows
+from ._sketch import Sketch
 from ._table import TableRandomizer
+from ._window import BoundedMean
 
 E = TypeVar("E", covariant=True)
 
@@ -49,9 +51,13 @@ class Answers(Generic[E]):
         whole = estimate_reports(self.mechanism, self.reports)
         if categories is None:
             return whole
+        inner: Any = getattr(self.mechanism, "mechanism", self.mechanism)
+        if isinstance(whole, Sketch) and categories is not True:
+            return whole.shares(categories)
+        if isinstance(whole, Sketch) or isinstance(inner, BoundedMean):
+            raise ParameterError(f"{self.mechanism} has no list of categories to estimate.")
         if isinstance(whole, list):
             raise ParameterError("Estimate the categories of a vector's entries one at a time.")
-        inner: Any = getattr(self.mechanism, "mechanism", self.mechanism)
         if isinstance(inner, TableRandomizer):
             shares = inner.shares_from(self.reports)
         elif isinstance(whole, Estimate):

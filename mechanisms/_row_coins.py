@@ -51,7 +51,10 @@ class RowCoins:
         counters = np.empty((size, blocks, 2), WORD)
         rows = as_array(self._rows).view(np.uint64)
         counters[:, :, 0] = (rows ^ np.uint64(self._tweak & _HALF))[:, None]
-        numbers = np.add.outer(block, np.arange(blocks)).view(np.uint64)
-        counters[:, :, 1] = numbers ^ np.uint64(self._tweak >> 64)
+        if isinstance(block, int):
+            numbers = np.arange(block, block + blocks, dtype=WORD)
+        else:
+            numbers = np.add.outer(block, np.arange(blocks)).view(np.uint64)
+        counters[:, :, 1] = numbers ^ (self._tweak >> 64)
         stream = self._encrypt(counters.reshape(-1).view(np.uint8))
         return np.ndarray((size, 2 * blocks), WORD, stream)[:, :count]

@@ -14,6 +14,20 @@ _CHUNK = 1 << 17
 _SHOWN_POINTS = 20
 
 
+@attrs.frozen
+class Finding:
+    """A query's answer, which says how the query was read."""
+
+    about: str
+    estimate: Estimate
+
+    def __str__(self) -> str:
+        return f"{self.about} is {self.estimate}"
+
+    def as_json(self) -> Estimate:
+        return self.estimate
+
+
 @attrs.frozen(eq=False)
 class Distribution:
     """The share of people at or below each of some points.
@@ -91,13 +105,12 @@ class Distribution:
         ranges = zip(values.tolist(), halves.tolist(), strict=True)
         return [Estimate(value, value - half, value + half) for value, half in ranges]
 
-    def query(self, text: str) -> dict[str, Estimate]:
+    def query(self, text: str) -> Finding:
         """Answer "40" (x ≤ 40), "30..40" (30 < x ≤ 40), "40.." (x > 40) or "50%" (the median)."""
         above, dots, up_to = text.strip().rpartition("..")
         try:
             if up_to.endswith("%") and not dots:
-                share = float(up_to[:-1]) / 100
-                return {f"the {up_to} quantile": self.quantile(share)}
+                return Finding(f"the {up_to} quantile", self.quantile(float(up_to[:-1]) / 100))
             ends = float(above or "-inf"), float(up_to or ("inf" if above else ""))
         except ParameterError:
             raise
@@ -107,7 +120,7 @@ class Distribution:
                 f"40..), or a quantile (50%), not {text!r}."
             ) from None
         label = (f"{above} < x" if above else "x") + (f" ≤ {up_to}" if up_to else "")
-        return {label: self.between(*ends)}
+        return Finding(f"the share with {label}", self.between(*ends))
 
     def table(self) -> dict[str, list[Any]]:
         table = {"at or below": self.points.tolist()}
@@ -137,7 +150,7 @@ class Distribution:
             ]
         )
 
-    def plot(self, axes: Any, truth: Array | None) -> None:
+    def plot(self, axes: Any, truth: dict[float, float] | None) -> None:
         if self.levels:
             band = estimate_columns(self.estimates())
             ends = np.clip([band["low"], band["high"]], 0, 1)
@@ -146,6 +159,8 @@ class Distribution:
             )
         axes.step(self.points, self.cumulative, where="post", color=ESTIMATE, label="estimate")
         if truth is not None:
-            axes.step(self.points, truth, where="post", color=TRUTH, lw=1, label="truth")
+            axes.step(
+                self.points, list(truth.values()), where="post", color=TRUTH, lw=1, label="truth"
+            )
         axes.set(xlabel="value", ylabel="share at or below", ylim=(-0.02, 1.02))
         axes.legend(loc="lower right")

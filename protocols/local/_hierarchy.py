@@ -85,7 +85,8 @@ def consistent(
 
 
 def _sums(nodes: Array, branching: int) -> Array:
-    return np.add.reduceat(nodes, np.arange(0, nodes.shape[-1], branching), axis=-1)
+    starts: Array = np.arange(0, int(nodes.shape[-1]), branching)
+    return np.add.reduceat(nodes, starts, axis=-1)
 
 
 def margins(levels: Sequence[Level], branching: int, selections: Array) -> Array:

@@ -1,6 +1,7 @@
 """The whole distribution of a numeric column: its CDF, its ranges and its quantiles."""
 
 import math
+from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -26,6 +27,7 @@ _USUAL_BINS = 256
 _MOST_BINS = 4096
 
 
+@lru_cache(8, typed=True)
 def grid(span: Bounds, bins: int | None) -> Array:
     """`bins` even points from low to high, or else up to 256 that are a round step apart."""
     low, high = float(span.low), float(span.high)
@@ -42,15 +44,17 @@ def grid(span: Bounds, bins: int | None) -> Array:
     steps = math.ceil((high - low) / step - 1e-6)
     # Rounded to decimals, so that a datum of 0.3 is at or below the point 3 × 0.1.
     digits = 14 - math.floor(math.log10(max(abs(low), abs(high))))
-    return np.array([low, *(round(low + i * step, digits) + 0.0 for i in range(1, steps)), high])
+    points = np.array([low, *(round(low + i * step, digits) + 0.0 for i in range(1, steps)), high])
+    points.flags.writeable = False
+    return points
 
 
 @question(vectorized=True)
-def node(values: Array, *, points: Array, width: int) -> Array:
+def node(values: Array, *, span: Bounds, bins: int | None, width: int) -> Array:
     """The number of the first point that is not below the value, in runs of `width`."""
     if not isinstance(values, np.ndarray) or values.ndim != 1:  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ParameterError("cdf takes one number from each user, not a row of them.")
-    return points[:-1][width - 1 :: width].searchsorted(values)
+    return grid(span, bins)[:-1][width - 1 :: width].searchsorted(values)
 
 
 def wave(epsilon: float, bins: int) -> BoundedMean:
@@ -61,12 +65,14 @@ def wave(epsilon: float, bins: int) -> BoundedMean:
     return BoundedMean(epsilon, 0, bins - 1, bins - 1, 2 * math.floor(reach * bins) + 1)
 
 
-def true_cdf(data: Array, *, low: float, high: float, bins: int | None) -> Array:
-    return np.sort(data).searchsorted(grid(Bounds(low, high), bins), "right") / len(data)
+def true_cdf(data: Array, *, low: float, high: float, bins: int | None) -> dict[float, float]:
+    points = grid(Bounds(low, high), bins)
+    shares = np.sort(data).searchsorted(points, "right") / len(data)
+    return dict(zip(points.tolist(), shares.tolist(), strict=True))
 
 
-def worst_gap(result: Distribution, truth: Array) -> float:
-    return float(np.abs(result.cumulative - truth).max())
+def worst_gap(result: Distribution, truth: dict[float, float]) -> float:
+    return float(np.abs(result.cumulative - list(truth.values())).max())
 
 
 @protocol(
@@ -96,24 +102,25 @@ async def cdf(
         epsilon: Privacy loss for each user. Smaller hides more.
         bins: How many even points, from low to high, the CDF is estimated at. By default, up to
             256 that are a round step apart.
-        method: flat has a single level, which suits a few bins. square-wave is better on smooth
+        method: flat has a single level, and is worse past 32 bins. square-wave is better on smooth
             data, but it is biased, has no intervals, and smears spikes.
     """
     if method not in get_args(Method):
         raise ParameterError(f"method must be one of {', '.join(get_args(Method))}: {method!r}.")
-    points = grid(bounds(low=low, high=high), bins)
+    span = bounds(low=low, high=high)
+    points = grid(span, bins)
     size = len(points)
     if method == "square-wave":
         answers = await analyst.ask(
-            analyst.users, node(points=points, width=1), wave(epsilon, size)
+            analyst.users, node(span=span, bins=bins, width=1), wave(epsilon, size)
         )
         return Distribution(points, bayesian_update(answers))
 
     branching = size if method == "flat" else _BRANCHING
-    spans = widths(size, branching)
-    oracles = [frequency_oracle(epsilon, range(-(-size // width))) for width in spans]
-    questions = [node(points=points, width=width) for width in spans]
-    groups = analyst.users.split(len(spans))
+    runs = widths(size, branching)
+    oracles = [frequency_oracle(epsilon, range(-(-size // width))) for width in runs]
+    questions = [node(span=span, bins=bins, width=width) for width in runs]
+    groups = analyst.users.split(len(runs))
     replies = await analyst.ask_all(zip(groups, questions, oracles, strict=True))
     if not any(replies):
         raise NoAnswersError("Nobody's answer arrived, and a distribution needs at least 1.")

@@ -155,7 +155,8 @@ async def logistic_regression(
 
     Privacy: ε-locally private for any change to one user's features and label.
     Accuracy: each step's gradient is unbiased. The weights are not: they fall short of the best
-    ones, most of all for rare features. Every further feature needs more users.
+    ones, most of all for rare features. Five features at ε = 1 need tens of thousands of users;
+    with a few thousand, the weights are mostly noise.
     Source: Duchi, Jordan and Wainwright 2018; Wang et al. 2019.
 
     Args:

@@ -34,7 +34,8 @@ _TRUST = (
 async def shuffler(me: Functionality) -> None:
     """Give each batch of answers back as `ShuffledAnswers`: without senders, in a uniform order.
 
-    Put it in a protocol's `roles=`, and reach it with `analyst.ask(..., via=shuffler)`.
+    Put it in a protocol's `roles=`, and reach it with `analyst.ask(..., via=shuffler)`. Answers
+    that were collected in the open and then sent here gain nothing: their senders were seen.
     """
     while True:
         asker, received = await me.receive_from()

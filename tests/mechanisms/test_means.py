@@ -90,9 +90,10 @@ def test_a_box_report_has_exactly_its_loss():
         reports = randomizer.randomize(np.tile(x, (100_000, 1)), Coins(2))
         assert_law(reports.reshape(-1, 4) @ digits, dict(zip(pairs @ digits, law, strict=True)))
     reports = randomizer.accept(np.reshape(pairs, (-1, 2, 2)))
-    assert pytest.approx(
-        np.log(3 * laws)
-    ) == randomizer.log_likelihood(reports, randomizer.encode(corners)).T
+    assert (
+        pytest.approx(np.log(3 * laws))
+        == randomizer.log_likelihood(reports, randomizer.encode(corners)).T
+    )
 
 
 def test_a_ball_report_is_a_free_direction_and_one_private_bit():

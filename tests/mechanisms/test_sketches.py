@@ -3,7 +3,15 @@ from hashlib import blake2b
 
 import numpy as np
 import pytest
-from deniable.mechanisms import AnswerError, Coins, CountMeanSketch, HadamardSketch, ParameterError
+from deniable.mechanisms import (
+    AnswerError,
+    Answers,
+    BoundedMean,
+    Coins,
+    CountMeanSketch,
+    HadamardSketch,
+    ParameterError,
+)
 from deniable.transcripts import pack, unpack
 from laws import assert_law
 
@@ -85,3 +93,11 @@ def test_sketches_add_up_and_survive_a_transcript(kind):
         halves + kind(2.0, 6, 300, 16).estimate(reports)
     with pytest.raises(ParameterError, match="cells must be a power of two, not 12"):
         kind(1.0, 1, cells=12)
+
+
+def test_answers_estimate_named_strings_but_no_categories_of_a_mean():
+    sketcher = HadamardSketch(2.0, key=5, hashes=4, cells=16)
+    answers = Answers(sketcher, sketcher.accept(sketcher.randomize(["a"] * 50, Coins(3))))
+    assert answers.estimate(categories=["a"]) == {"a": answers.estimate().share("a")}
+    with pytest.raises(ParameterError, match="no list of categories"):
+        Answers(BoundedMean(1.0, 0, 9), np.zeros(5, int)).estimate(categories=True)

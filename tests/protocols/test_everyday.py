@@ -201,10 +201,9 @@ def test_a_distribution_answers_queries():
     found = cdf(epsilon=20.0, low=0, high=50).run(ages, seed=1).result
     assert found.points.tolist() == list(range(51))
     for text, share in {"24": 0.5, "21..24": 0.3, "27..": 0.2, "..19": 0, "-3": 0, "99": 1}.items():
-        [estimate] = found.query(text).values()
-        assert estimate.value == pytest.approx(share, abs=0.02)
-    assert list(found.query("21..24")) == ["21 < x ≤ 24"]
-    assert found.query("25%")["the 25% quantile"].value == 22
+        assert found.query(text).estimate.value == pytest.approx(share, abs=0.02)
+    assert str(found.query("21..24")).startswith("the share with 21 < x ≤ 24 is 0.")
+    assert found.query("25%").estimate.value == 22
     assert found.at(24.5).low < 0.5 < 0.6 < found.at(24.5).high
     for text in ("old", "", "9..1", "nan", "150%"):
         with pytest.raises(ParameterError):
@@ -290,7 +289,11 @@ def test_shares_over_time_are_unbiased_and_their_intervals_cover(epsilon):
 def test_too_many_changes_cost_no_more_and_long_histories_use_a_tree():
     flicker = np.tile([True, False], (100, 20))
     assert share_over_time(changes=1).run(flicker, seed=1).epsilon == 1
-    assert (strides(1), strides(4), strides(365)) == ([1], [1], [1, 8, 64])
+    assert (strides(1), strides(4)) == ([1], [1])
+    year = share_over_time(changes=1).run(np.ones((2000, 365), bool), seed=1, engine="batch")
+    last = year.result.shares["364"]
+    summed_daily = 1.96 * math.sqrt(365 / 2000) / math.tanh(1 / 2)
+    assert abs(last.value - 1) < last.high - last.low < summed_daily
 
 
 @protocol(model="noninteractive", roles={"mixer": shuffler})
