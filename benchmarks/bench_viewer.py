@@ -21,12 +21,6 @@ from deniable.transcripts import Transcript
 from deniable.transcripts.viewer import View, page
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-PRESS = """key => {
-    const start = performance.now();
-    document.querySelector(".dnv-run").dispatchEvent(new KeyboardEvent("keydown", { key }));
-    document.body.getBoundingClientRect();
-    return performance.now() - start;
-}"""
 
 
 @question
@@ -97,13 +91,34 @@ def time_in_browser(pages):
 
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
+        session = tab.context.new_cdp_session(tab)
+
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def busy():
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+        def milliseconds(act, *arguments):
+            """The CPU time of the page's thread, up to the frame that shows the change."""
+            before = busy()
+            act(*arguments)
+            tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            return 1e3 * (busy() - before)
+
         for name, path in pages.items():
             tab.goto(path.as_uri())
-            loaded = tab.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
-            tab.select_option(".dnv-as", index=2)
-            slowest = max(tab.evaluate(PRESS, key) for key in ["ArrowRight", "ArrowDown"] * 5)
-            measured = f"loads in {loaded:.0f} ms; slowest of 10 keys {slowest:.0f} ms"
-            report(f"{name}: in Chromium", measured, "a key within 100 ms", slowest < 100)
+            loading = 1e3 * busy()  # the count starts afresh with each page
+            keys = [
+                milliseconds(tab.keyboard.press, key) for key in ["ArrowRight", "ArrowDown"] * 5
+            ]
+            view = milliseconds(partial(tab.select_option, ".dnv-as", index=2))
+            measured = (
+                f"load {loading:.0f} ms, slowest key {max(keys):.0f} ms, a view {view:.0f} ms"
+            )
+            report(
+                f"{name}: in Chromium", measured, "keys and views in 100 ms", max(*keys, view) < 100
+            )
 
 
 def main():
@@ -119,13 +134,12 @@ def main():
             }
             seconds = race(rivals, repeats)
             pages[name] = path.with_suffix(".html")
-            ratio, size = seconds["page"] / seconds["replay"], pages[name].stat().st_size
-            audited = seconds["audited"] / seconds["replay"]
-            measured = (
-                f"{seconds['page'] * 1e3:,.1f} ms, {ratio:.2f}× a replay "
-                f"({audited:.1f}× with the audit); {size / 1e3:.0f} kB"
-            )
-            report(name, measured, "under 2× and 2 MB", ratio < 2 and size < 2e6)
+            size = pages[name].stat().st_size
+            report(f"{name}: size", f"{size / 1e3:.0f} kB", "under 2 MB", size < 2e6)
+            for rival, work in {"page": "the page", "audited": "audit and page"}.items():
+                ratio = seconds[rival] / seconds["replay"]
+                measured = f"{seconds[rival] * 1e3:,.1f} ms, {ratio:.2f}× a replay"
+                report(f"{name}: {work}", measured, "under 2×", ratio < 2)
         time_in_browser(pages)
 
 

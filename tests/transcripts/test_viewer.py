@@ -153,7 +153,8 @@ def test_any_rounds_can_be_unfolded():
     drawn = mermaid(View(asking(range(200), 200), rounds=range(120, 122)))
     names = ["rounds 1–119", "round 120", "round 121", "rounds 122–200"]
     assert re.findall("round.*", drawn) == names
-    assert re.findall(r"threshold=1\d\d", drawn) == ["threshold=119", "threshold=120"]
+    opening = re.findall(r"round (\d+)\n.*threshold=(\d+)", drawn)
+    assert opening == [("120", "119"), ("121", "120")]
 
 
 def test_a_wordy_run_gives_up_detail_to_stay_under_two_megabytes():
