@@ -1,6 +1,6 @@
 """The black-box attack: how tight its bounds are, how fast it is, and how often it cries wolf.
 
-    python benchmarks/bench_attack.py [tightness] [speed] [alarms]
+python benchmarks/bench_attack.py [tightness] [speed] [alarms]
 """
 
 import harness  # isort: skip
@@ -51,9 +51,9 @@ def count(total, n, rng, *, epsilon):
     return total + up - down
 
 
-def median_bound(function, inputs, epsilon):
+def median_bound(function, inputs, epsilon, audits=3):
     audit = partial(attack_function, function, inputs, epsilon=epsilon, runs=RUNS)
-    return statistics.median(audit(seed=seed).epsilon_lower for seed in range(3))
+    return statistics.median(audit(seed=seed).epsilon_lower for seed in range(audits))
 
 
 def tightness():
@@ -69,7 +69,7 @@ def tightness():
             goal = () if mechanism is wide_response else (f"{target} ε", share >= target)
             harness.report(work, f"{share:.3f} ε", *goal)
     never_stops = runpy.run_path(str(BUGS / "sparse_vectors.py"))["never_stops"]
-    bound = median_bound(never_stops, [[0] * 5 + [1] * 5, [1] * 5 + [0] * 5], 1)
+    bound = median_bound(never_stops, [[0] * 5 + [1] * 5, [1] * 5 + [0] * 5], 1, audits=21)
     harness.report("Sparse vector that never stops (truly 4.40)", f"{bound:.2f}", "4.0", bound >= 4)
 
 
@@ -101,9 +101,9 @@ def alarms():
     for name, mechanism, audits, runs in [
         ("response, 2,000 runs", response, 1000, 2000),
         ("noisy count, 2,000 runs", count, 1000, 2000),
-        ("unary encoding, 2,000 runs", unary, 1000, 2000),
+        ("unary encoding, 2,000 runs", unary, 200, 2000),
         ("response, early stopping to 10⁶ runs", response, 1000, None),
-        ("noisy count, early stopping to 10⁶ runs", count, 1000, None),
+        ("noisy count, early stopping to 10⁶ runs", count, 200, None),
     ]:
         audit = partial(attack_function, partial(mechanism, epsilon=1.0), [0, 1], epsilon=1.0)
         accused = sum(

@@ -62,7 +62,8 @@ def attack(
         features: `features(outputs, x, other)` gives more figures for each of a batch of outputs,
             in any form that `sample` may use. Each must follow from its own output and the pair.
         workers: The most processes to use. By default, one for each core.
-        seconds: About how long to take without `runs`: 20, or `math.inf` for no limit.
+        seconds: About how long to take without `runs`: 20, or `math.inf` for no limit. Code
+            too slow for 500 runs in that time gets up to three times as long.
     """
     epsilon = 0.0 if epsilon == 0 and epsilon is not False else positive("epsilon", epsilon)
     delta, alpha, clock = probability("delta", delta), check_alpha(alpha), Clock(seconds)
@@ -176,7 +177,7 @@ class _Search:
             self._pool.fill(self._sources, size)
             keep = 2 * size <= self._pool.room(self._sources)
             tests.append(self._test(*self._best(), size, alpha, keep=keep))
-            left = min(_STAGES - 1 - stage, clock.stages_left(is_thin=size < 512))
+            left = min(_STAGES - 1 - stage, clock.stages_left(is_thin=size < 256))
             if tests[-1].bound > epsilon or left < 1:
                 break
             self._sampler.expected = (size << int(left)) * (len(self._sources) + 2)

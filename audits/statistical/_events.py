@@ -116,6 +116,7 @@ class Event:
     Attributes:
         favoured: Under which input of the pair, 0 or 1, it seemed more likely.
         merit: How telling it seemed.
+        doubt: How much of that may be luck: about one standard error.
         examples: Runs under that input, to describe it by.
     """
 
@@ -124,6 +125,7 @@ class Event:
     is_above: bool
     favoured: int
     merit: float
+    doubt: float
     examples: Table
 
     @np.errstate(all="ignore")

@@ -91,8 +91,9 @@ def learn(
 def _plainest(scorers: Iterable[Scorer], select: Both, merit: Merit) -> Event:
     """The first event that comes close to the best: it makes the clearest witness."""
     events = [_threshold(scorer, select, merit) for scorer in scorers]
-    best = max(event.merit for event in events)
-    return next(event for event in events if event.merit >= _close_to(best, select[0].size))
+    best = max(events, key=lambda event: event.merit)
+    enough = min(_close_to(best.merit, select[0].size), best.merit - min(best.doubt, 0.02))
+    return next(event for event in events if event.merit >= enough)
 
 
 def _close_to(merit: float, size: int) -> float:
@@ -213,10 +214,18 @@ def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
             if isinstance(scorer, Rule):  # the fewest conditions
                 at = int(np.flatnonzero(merits >= _close_to(merits[at], size))[-1])
             threshold = float(scores[order][tried[at]])
-            events.append(
-                Event(scorer, threshold, is_above, favoured, float(merits[at]), select[favoured])
-            )
+            more, fewer = hits[favoured][tried[at]], hits[1 - favoured][tried[at]]
+            unlucky = merit(more, np.minimum(size, fewer + np.sqrt(fewer + 1)), size)
+            doubt = float(merits[at] - unlucky)
+            rating = float(merits[at]) - 2 * doubt * _is_opaque(scorer), doubt
+            events.append(Event(scorer, threshold, is_above, favoured, *rating, select[favoured]))
     return max(events, key=lambda event: event.merit)
+
+
+def _is_opaque(scorer: Scorer) -> bool:
+    """Such a score has so many thresholds that one is lucky, so it must win by a margin."""
+    feature = scorer.parts[0].feature if isinstance(scorer, Lookup) else scorer
+    return isinstance(feature, Feature) and not feature.is_plain
 
 
 def _places(count: int) -> Array:

@@ -24,14 +24,13 @@ class Clock:
     """Tells work that doubles at each stage when to stop, so as to take about `seconds` in all."""
 
     def __init__(self, seconds: float | None) -> None:
-        """With no `seconds`, it allows extra time to a test that is still too thin to mean much."""
-        self._grace = 2 * _USUAL_SECONDS if seconds is None else 0.0
         seconds = _USUAL_SECONDS if seconds is None else seconds
         self._seconds = seconds if seconds == math.inf else positive("seconds", seconds)
         self._start = self._lap = time.perf_counter()
 
     def seconds_left(self, *, is_thin: bool) -> float:
-        return self._seconds + self._grace * is_thin - (time.perf_counter() - self._start)
+        """A test that is still too thin to mean much gets more, so a busy machine hides no leak."""
+        return self._seconds * (3 if is_thin else 1) - (time.perf_counter() - self._start)
 
     def stages_left(self, *, is_thin: bool) -> float:
         """How many more stages fit, judging by the one that just ended."""

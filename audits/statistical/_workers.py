@@ -100,7 +100,7 @@ class Workers:
         context = multiprocessing.get_context("fork" if self._can_fork else "spawn")
         try:
             self._pool = ProcessPoolExecutor(count, context, _install, (self._draw,))
-            size = min(job.size, 256)
+            size = min(max(32, job.size), 256)
             trial = self._pool.submit(_work, Job(job.source, size, job.seed ^ 1))
             here = _seeded(self._draw, Job(job.source, size, job.seed ^ 2))
             if _share_coins(here, trial.result()):
@@ -151,7 +151,7 @@ def _share_coins(one: Batch, other: Batch) -> bool:
         twin = other.blocks.get(name)
         if twin is not None and twin.values.shape == block.values.shape:
             changes = (block.values[1:] != block.values[:-1]).sum(0)
-            if ((changes >= min(8, one.size // 4)) & (block.values == twin.values).all(0)).any():
+            if ((changes >= 8) & (block.values == twin.values).all(0)).any():
                 return True
     return False
 

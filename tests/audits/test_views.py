@@ -1,0 +1,224 @@
+"""The view test. A run costs a millisecond or more, so the leaks here are gross."""
+
+import math
+import runpy
+from functools import partial
+
+import numpy as np
+import pytest
+import trio
+from deniable.actors import DataError, functionality, protocol
+from deniable.audits.statistical import view_test
+from deniable.audits.statistical._equality import Comparison, Theatre
+from deniable.audits.statistical._observing import Scene
+from deniable.audits.statistical._sampler import Clock, Sampler
+from deniable.audits.statistical._scenes import Link, any_links, coalitions, neighbour_links, stages
+from deniable.audits.statistical._workers import Workers
+from deniable.mechanisms import Bounds, ParameterError
+from deniable.protocols.local.secure_sum import secure_sum
+from deniable.protocols.two_party import (
+    exponential_mechanism,
+    leaky_l1_sample,
+    product_sample,
+    set_disjointness,
+)
+from scripts import EXAMPLES
+
+audit = partial(view_test, alpha=1e-4, seed=1, workers=1)
+ONE_BIT = [(([0], [0]), ([0], [1]))]
+
+
+async def consult(party):
+    await party.send("trusted", party.input)
+    return (await party.receive())[0]
+
+
+def ideal(tell, **hooks):
+    """Both learn how many members they share, and whatever `tell` adds for each."""
+
+    @functionality
+    async def trusted(actor):
+        a, b = [await actor.receive(sender=name) for name in ("alice", "bob")]
+        for name, extra in zip(("alice", "bob"), tell(a, b, actor.coins), strict=True):
+            await actor.send(name, (int(a @ b), extra), private=True)
+
+    roles = {"trusted": trusted}
+    return protocol(model="two-party", peer=consult, roles=roles, guarded=False, **hooks)(consult)()
+
+
+def direct(bob, epsilon=None):
+    """bob sends one message, and the output is 0."""
+
+    async def alice(party, epsilon=epsilon):
+        await party.receive()
+        return 0
+
+    budget = None if epsilon else lambda: None
+    return protocol(model="two-party", peer=bob, guarded=False, budget=budget)(alice)()
+
+
+def test_a_leak_to_either_party_is_found_with_no_tuning():
+    finding = audit(ideal(lambda a, b, coins: (None, int(a.sum()))), runs=40)
+    assert finding.verdict == "violation"
+    assert finding.witness.startswith("The view of bob shows more than the output does.")
+    assert "[“message 1 from trusted to bob”[1] is " in finding.witness
+
+
+def test_a_declared_leak_and_a_proper_mask_are_no_violation():
+    bound = ideal(
+        lambda a, b, coins: ((int(b.sum()), (b + coins.below(7, len(b))) % 7), None),
+        leaks=lambda data: data[1].sum(),
+    )
+    finding = audit(bound, observers=["alice"], runs=64)
+    assert finding.verdict == "nothing found"
+    assert finding.tried.startswith("The view of alice, given the output, on ")
+
+
+def test_outputs_may_have_different_laws():
+    async def alice(party):
+        return await party.receive()
+
+    async def bob(party):
+        await party.send("alice", party.private_coins.bernoulli(0.2 + 0.6 * party.input[0]))
+
+    bound = protocol(model="two-party", peer=bob, guarded=False)(alice)()
+    assert audit(bound, pairs=ONE_BIT, runs=200).verdict == "nothing found"
+
+
+def test_false_alarms_stay_below_alpha_when_the_view_depends_on_a_skewed_output():
+    def views(scene, n, seed):
+        rng = np.random.default_rng(seed)
+        outputs = rng.binomial(2, scene.data, n)
+        return {"the output": outputs, "message": outputs + rng.integers(2, size=n)}
+
+    def is_accused(seed):
+        link = Link(Scene(("alice",), 0.3, True), Scene(("alice",), 0.7, True))
+        theatre = Theatre(views, [link.one, link.other])
+        with Workers(theatre, 1) as workers:
+            comparison = Comparison(theatre, [link], Sampler(workers, seed, None, ""))
+            return comparison.run(64, 0.1, Clock(math.inf)) is not None
+
+    # Unpaired, nearly all 150 are accused. At a rate of 0.1, over 35 come once in 10^6.
+    assert 0 < sum(map(is_accused, range(150))) <= 35
+
+
+def test_early_stopping_finds_a_leak_that_shows_only_beside_the_output():
+    pairs = [(([1, 1], [0, 0]), ([1, 1], [9, 9]))]
+    witness = audit(leaky_l1_sample(), pairs=pairs, seconds=math.inf).witness
+    assert "and the output is [" in witness
+    assert "on the inputs (alice: [1, 1], bob: [" in witness
+
+
+def test_time_is_part_of_the_view():
+    async def bob(party):
+        await trio.sleep(int(party.input[0]))
+        await party.send("alice", 0)
+
+    assert "time of message 1" in audit(direct(bob), pairs=ONE_BIT, runs=40).witness
+
+
+def test_a_pad_of_public_coins_hides_nothing():
+    async def bob(party):
+        await party.send("alice", int(party.input[0]) ^ party.shared_coins("pad").below(2**32))
+
+    assert "equal public coins" in audit(direct(bob), observers=["alice"], runs=32).witness
+
+
+@pytest.mark.parametrize(("flip", "verdict"), [(0.01, "violation"), (0.3, "nothing found")])
+def test_a_protocol_with_an_epsilon_is_held_to_it(flip, verdict):
+    async def bob(party):
+        await party.send("alice", party.input ^ party.private_coins.bernoulli(flip, party.size))
+
+    finding = audit(direct(bob, epsilon=1.0), observers=["alice"], runs=160)
+    assert (finding.verdict, finding.audit) == (verdict, "view test")
+    assert "against ε = 1." in finding.tried
+
+
+def test_a_guarded_protocol_passes():
+    hamming = runpy.run_path(str(EXAMPLES / "hamming.py"))["hamming"]
+    assert audit(hamming(epsilon=1.0), runs=40).verdict == "nothing found"
+
+
+def test_secure_sum_holds_against_one_server_and_falls_to_both():
+    bound, pairs = secure_sum(honest=3), [([0, 0, 0, 1], [1, 0, 0, 1])]
+    allowed = audit(bound, observers=["analyst", "server-1", 3], pairs=pairs, runs=100)
+    assert allowed.verdict == "nothing found"
+    both = audit(
+        secure_sum(),
+        observers=["server-1", "server-2"],
+        pairs=[([0] * 6, [1] + [0] * 5)],
+        runs=200,
+        alpha=0.01,
+    )
+    assert "sum of the messages from user 0" in both.witness
+
+
+def default_pairs(bound, observers=None):
+    links = []
+    for stage, trial in stages(bound, coalitions(bound, observers)):
+        is_budgeted = trial.transcript.budget is not None
+        links += neighbour_links(bound, stage, trial) if is_budgeted else any_links(bound, stage)
+    assert links
+    return [(link.one.data, link.other.data) for link in links]
+
+
+def test_default_pairs_keep_product_sampling_s_chance_of_success():
+    def chance(a, b):
+        return (a[0] * b[0] + a[1] * b[1]) / (sum(a) * sum(b) or 1)
+
+    for one, other in default_pairs(product_sample(cap=4), ["alice"]):
+        assert one[0] == other[0]
+        assert chance(*one) == pytest.approx(chance(*other))
+
+
+def test_default_neighbours_move_one_score_by_the_sensitivity():
+    for one, other in default_pairs(exponential_mechanism(sensitivity=0.5), ["bob"]):
+        assert one[1] == other[1]
+        assert sorted(abs(a - b) for a, b in zip(one[0], other[0], strict=True)) == [0, 0, 0.5]
+
+
+def test_a_coalition_s_default_data_leaves_enough_honest_users():
+    for one, other in default_pairs(secure_sum(honest=4), ["analyst", 0, 2]):
+        assert len(one) == len(other) == 4 + 2
+        assert [i in (0, 2) for i in range(6) if one[i] != other[i]] == [False]
+
+
+def test_default_pairs_stay_inside_the_domain():
+    pairs = default_pairs(ideal(lambda *_: (0, 0), domain=Bounds(5, 9)), ["alice"])
+    assert {value for pair in pairs for data in pair for value in data[1]} == {5, 6, 7, 9}
+
+
+def test_a_protocol_that_claims_no_privacy_is_not_accused():
+    finding = audit(set_disjointness(cap=4), observers=["alice"], runs=16)
+    assert (finding.verdict, "no views were compared" in finding.tried) == ("nothing found", True)
+
+
+def test_inputs_that_never_share_an_output_are_said_to_be_untested():
+    finding = audit(ideal(lambda a, b, _: (b, a)), pairs=[(([1], [0]), ([1], [1]))], runs=16)
+    assert "no views could be compared" in finding.tried
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"observers": ["carol"]}, "no actor 'carol'.*alice, bob, trusted"),
+        ({"observers": [0]}, "no actor 0"),
+        ({"observers": ["alice", "bob"]}, "leave out somebody"),
+        ({"pairs": [(([1, 1], [1, 1]), ([1, 2], [1, 2]))]}, "must hold the same"),
+        ({"pairs": [(([1, 2], [1, 1]), ([1, 2], [1, 2]))]}, "declares that it leaks"),
+        ({"pairs": []}, "at least one pair"),
+        ({"runs": 2}, "runs must be"),
+    ],
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(ParameterError, match=message):
+        view_test(product_sample(), **{"runs": 16, **options})
+
+
+def test_a_protocol_that_never_runs_is_refused():
+    with pytest.raises(DataError, match=r"pass pairs=.*ZeroDivisionError"):
+        view_test(ideal(lambda *_: 1 // 0))
+    with pytest.raises(ParameterError, match="cap must be"):
+        view_test(product_sample(cap=0))
+    with pytest.raises(ParameterError, match="with its parameters first"):
+        view_test(product_sample)
