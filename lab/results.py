@@ -79,7 +79,8 @@ def are_shares(estimates: Mapping[Any, Estimate], domain: Any) -> bool:
 def table_of(result: Any, domain: Any = None, truth: Any = None) -> Table | None:
     """A result as columns, with the truth where it fits beside them; `None` if it is no table."""
     if offers(result, "table"):
-        return {name: list(column) for name, column in cast(Tabular, result).table().items()}
+        table = {name: list(column) for name, column in cast(Tabular, result).table().items()}
+        return table if "truth" in table else _with_truth(table, truth)
     if isinstance(result, Estimate):
         return _of_estimates([result]) | ({"truth": [truth]} if np.isscalar(truth) else {})
     if is_estimates(result):
@@ -116,8 +117,15 @@ def _of_histogram(estimates: Mapping[Any, Estimate], domain: Any, truth: Any) ->
     )
     if is_whole:
         table["projected"] = project_onto_simplex(table["estimate"]).tolist()
-    truths = [part_of(truth, name) for name in estimates]
-    return table | ({"truth": truths} if any(map(np.isscalar, truths)) else {})
+    return _with_truth(table, truth)
+
+
+def _with_truth(table: Table, truth: Any) -> Table:
+    """With a column for the truth, if that maps what the first column holds to numbers."""
+    names: Iterable[Any] = next(iter(table.values()), ())
+    truths = [part_of(truth, name) if np.isscalar(name) else None for name in names]
+    found = sum(map(np.isscalar, truths))
+    return table | {"truth": truths} if found and found == len(truth) else table
 
 
 def _of_groups(groups: Mapping[Any, Mapping[Any, Estimate]], domain: Any, truth: Any) -> Table:
@@ -126,6 +134,11 @@ def _of_groups(groups: Mapping[Any, Mapping[Any, Estimate]], domain: Any, truth:
         part = _of_histogram(estimates, part_of(domain, name) or domain, part_of(truth, name))
         names = ["category", *list(part)[1:]]
         for cells in zip(*part.values(), strict=True):
-            rows.append({"attribute": name, **dict(zip(names, cells, strict=True))})
+            rows.append(
+                {
+                    "attribute" if isinstance(domain, Mapping) else "group": name,
+                    **dict(zip(names, cells, strict=True)),
+                }
+            )
     columns = dict.fromkeys(column for row in rows for column in row)
     return {column: [row.get(column) for row in rows] for column in columns}

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -62,9 +62,9 @@ def _column(cells: Sequence[Any] | Array) -> Array | Labels:
         if cells.dtype.kind == "U":
             labels, codes = np.unique(cells, return_inverse=True)
             return Labels(labels.tolist(), codes)
-    values: list[Any] = [plain(cell) for cell in cells]
+    values: list[Any] = list(map(plain, cast(Any, cells)))
     kinds: set[Any] = {value.__class__ for value in values}
-    if kinds == {bool} or (kinds == {int} and max(map(abs, values)) < 2**63):
+    if kinds == {bool} or (kinds == {int} and max(abs(value) for value in values) < 2**63):
         return np.array(values)
     if float in kinds and kinds <= {int, float, type(None)}:
         return np.array(values, np.float64)

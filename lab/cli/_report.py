@@ -8,11 +8,12 @@ import numpy as np
 
 from ...mechanisms import Estimate
 from ...transcripts import Foreign, Transcript, brief, plain
-from ..results import offers, table_of
+from ..results import is_estimates, offers, table_of
 from ._output import WIDTH, counted, labelled, tabulated, wrapped
 
 _MOST_LINES = 60
 _MOST_ITEMS = 24
+_TIE = "\N{NO-BREAK SPACE}"
 
 
 def in_words(value: Any, *, fold: bool = True) -> str:
@@ -20,7 +21,8 @@ def in_words(value: Any, *, fold: bool = True) -> str:
     if isinstance(value, str) or _words_itself(value):
         lines = str(value).split("\n")
     else:
-        lines = textwrap.wrap(_rounded(value, _MOST_ITEMS if fold else None), WIDTH - 12)
+        text = _rounded(value, _MOST_ITEMS if fold else None)
+        lines = [line.replace(_TIE, " ") for line in textwrap.wrap(text, WIDTH - 12)]
     if fold and len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 10 :] = [f"… {len(lines) - _MOST_LINES + 10:,} more lines …"]
     return "\n".join(lines)
@@ -33,7 +35,7 @@ def _rounded(value: Any, most: int | None) -> str:
     if issubclass(kind, float):
         return f"{value:.6g}"
     if kind is dict:
-        items = [f"{brief(k)}: {_rounded(v, inner)}" for k, v in islice(value.items(), most)]
+        items = [f"{brief(k)}:{_TIE}{_rounded(v, inner)}" for k, v in islice(value.items(), most)]
     elif kind in (list, tuple) or (kind is np.ndarray and value.ndim):
         items = [_rounded(item, inner) for item in value[:most]]
     else:
@@ -56,10 +58,17 @@ def result_lines(
     if table is None:
         return labelled({"Result": in_words(result, fold=fold), **more})
     lines = tabulated(table, fold=fold)
+    is_folded = len(lines) <= len(next(iter(table.values()), ()))
+    if is_folded and is_estimates(result) and all(isinstance(name, str) for name in result):
+        order = np.argsort(-np.array(table["estimate"]), kind="stable").tolist()
+        lines = tabulated({name: [cells[row] for row in order] for name, cells in table.items()})
+        lines.append("The largest come first. --all or --table FILE gives every row, in order.")
     if _words_itself(result):
         words = in_words(result, fold=fold)
         # Several lines are the result's own layout of its table, and one line is a heading.
-        lines = [words] if fold and "\n" in words else [words, "", *lines]
+        if fold and "\n" in words:
+            return [words, "", *labelled(more)] if more else [words]
+        lines = [words, "", *lines]
     elif not offers(result, "table"):
         lines.append("Low to high is the estimate's 95% interval.")
         if "projected" in table:
@@ -70,7 +79,7 @@ def result_lines(
 
 def privacy(transcript: Transcript) -> str:
     if transcript.epsilon is None:
-        return "no ε is claimed" if transcript.cut else "not checked by the runtime"
+        return "no ε is claimed by the runtime"
     delta = f", δ = {transcript.delta:.3g}" if transcript.delta else ""
     return f"ε = {transcript.epsilon:.6g}{delta}"
 

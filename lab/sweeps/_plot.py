@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,12 +25,15 @@ def plot_sweep(sweep: Sweep, path: str | os.PathLike[str]) -> None:
     names = dict.fromkeys([*sweep.varied, *(name for row in rows for name in row.parameters)])
     values = {n: _values(n, rows) for n in names if target is None or n != "users"}
     differing = [name for name, held in values.items() if len(held) > 1]
+    if is_own_size := "users" in differing and "users" not in sweep.varied:
+        differing.remove("users")  # the protocols chose them, so they part no lines
     numeric = [n for n in differing if n in sweep.varied and all(map(_is_number, values[n]))]
     across = "users" if "users" in numeric else next(iter(numeric), None)
     lines: dict[str, list[Row]] = {}
     for row in rows:
         lines.setdefault(_name(row, [n for n in differing if n != across], rows), []).append(row)
     fixed = [_setting(n, held[0]) for n, held in values.items() if len(held) == 1]
+    fixed = ["each at its default users"] * is_own_size + fixed
     if "epsilon" not in values and len(spent := {f"{row.epsilon or 0:.3g}" for row in rows}) == 1:
         fixed += [f"ε = {epsilon}" for epsilon in spent - {"0"}]
     measure = "mean error" if target is None else f"users needed for mean error {target:g}"
@@ -49,9 +53,19 @@ def plot_sweep(sweep: Sweep, path: str | os.PathLike[str]) -> None:
         _scale(axes, "y" if across else "x", heights, is_wide, ticked=False)
         (axes.set_ylabel if across else axes.set_xlabel)(measure)
         trials = f"{max((row.trials for row in rows), default=0):,} trials, 95% intervals"
-        missed = "; hollow: not reached" if target and any(r.users is None for r in rows) else ""
-        axes.set_title(", ".join([*fixed[:4], trials]) + missed, fontsize=9, color="0.3")
+        heading = [rows[0].protocol] if len({row.protocol for row in rows}) == 1 else []
+        title = textwrap.wrap(", ".join([*heading, *fixed]), 70)
+        title += textwrap.wrap("; ".join([trials, *_key(rows, target)]), 70)
+        axes.set_title("\n".join(title), fontsize=9, color="0.3")
         axes.grid(axis="both" if across else "x")
+
+
+def _key(rows: Sequence[Row], target: float | None) -> list[str]:
+    marks = {
+        "hollow: not reached": any(row.users is None for row in rows),
+        "no bar above: no upper bound": any(row.users and not row.users_high for row in rows),
+    }
+    return [mark for mark, is_used in marks.items() if is_used and target is not None]
 
 
 def _values(name: str, rows: Sequence[Row]) -> list[Any]:
@@ -105,7 +119,9 @@ def _curves(axes: Any, lines: dict[str, list[Row]], across: str, target: float |
         ys, lows, highs = np.array([_point(row, target) for row in rows], float).T
         missed = np.array([target is not None and row.users is None for row in rows])
         style = {"color": colour, "marker": marker, "markersize": 4.5, "linewidth": 1.4}
-        axes.plot(xs, np.where(missed, np.nan, ys), linestyle=dashes, label=name, **style)
+        axes.plot(
+            xs, np.where(missed, np.nan, ys), linestyle=dashes, label=name, clip_on=False, **style
+        )
         axes.vlines(xs, lows, highs, color=colour, linewidth=1)
         axes.plot(xs[missed], ys[missed], "^", color=colour, markerfacecolor="white", markersize=7)
 

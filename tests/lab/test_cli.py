@@ -203,6 +203,14 @@ def test_a_long_table_is_folded_unless_all_is_asked_for(deniable):
     assert len(deniable(f"{line} --all").out.splitlines()) > 100
 
 
+def test_a_folded_table_of_names_keeps_the_largest(deniable):
+    write("names.csv", "name,n\n" + "".join(f"n{i},{9000 if i == 35 else 1}\n" for i in range(100)))
+    printed = deniable(
+        "run frequency --data names.csv --counts n --categories-from-data --epsilon 9"
+    )
+    assert printed.out.splitlines()[3].startswith("n35 ")
+
+
 def test_text_from_a_file_cannot_steer_the_terminal(deniable):
     write("odd.csv", "label\n$1^$\n[bold]x[/]\na\x1b[2Jb\n")
     run = deniable("run frequency --data odd.csv --categories-from-data --out o.dnt --plot o.png")
