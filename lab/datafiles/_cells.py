@@ -1,33 +1,54 @@
-"""A column as its distinct texts and a code for each row."""
+"""A column's cells, as labels or as numbers."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from ._column import Column, Indices
 from ._errors import DataFileError, excerpt
 from ._numbers import Number, is_missing, is_number, parse, parse_plain
-
-Indices = NDArray[np.signedinteger[Any]]
-Mask = NDArray[np.bool_]
-Piece = tuple[list[str], Indices]  # Some rows of a column: texts, and indices into them.
-
-
-def _locate_by_count(row: int) -> str:
-    return f"row {row + 1}"
 
 
 @attrs.frozen(eq=False)
 class Cells:
-    """One column. Row `i` holds `labels[codes[i]]`, and the label None is an empty cell."""
+    """One column. Row `i` holds `labels[codes[i]]`, and the label None is an empty cell.
 
-    labels: list[str | None]
-    codes: Indices
-    _locate: Callable[[int], str] = attrs.field(default=_locate_by_count, repr=False)
+    In a column that was read as `numeric`, rows may lack a label: use `array`.
+    """
+
+    _column: Column
+    _locate: Callable[[int], str] = attrs.field(repr=False)
     # Semicolons part the cells where the comma is the decimal mark, so 1.234 may be 1234.
-    _point_may_group: bool = attrs.field(default=False, repr=False)
+    _point_may_group: bool = attrs.field(repr=False)
+
+    @property
+    def labels(self) -> list[str | None]:
+        return self._column.labels
+
+    @property
+    def codes(self) -> Indices:
+        return self._column.codes
+
+    @property
+    def all_labelled(self) -> bool:
+        return not len(self._column.figures)
+
+    def array(self, *, whole: bool = False) -> NDArray[Any]:
+        """Each row's number, as in `numbers`. An empty cell is NaN."""
+        values, figures = self.numbers(whole=whole), self._column.figures
+        table = np.array([math.nan if value is None else value for value in values], float)
+        if values:
+            rows = table.take(self.codes)
+            rows[self.codes < 0] = figures
+        else:
+            rows = figures
+        if all(_are_whole(numbers) for numbers in (table, rows[:100], rows)):
+            return rows.astype(np.int64)
+        return rows
 
     def typed(self) -> list[int | float | str | None]:
         """The labels as ints if all are whole, as floats if all are numbers, else unchanged."""
@@ -51,8 +72,7 @@ class Cells:
 
     def refusal(self, is_wrong: Callable[[str | None], bool], complaint: str) -> DataFileError:
         """An error about the first row whose label is wrong."""
-        wrong = np.array([is_wrong(label) for label in self.labels], bool)
-        row = int(wrong[self.codes].argmax())
+        row = int(self._column.marked([is_wrong(label) for label in self.labels]).argmax())
         label = self.labels[int(self.codes[row])]
         value = "an empty cell" if label is None else excerpt([label])
         return DataFileError(f"{self._locate(row)}: {value} {complaint}")
@@ -93,44 +113,5 @@ class Cells:
         return values
 
 
-def join_pieces(pieces: Sequence[Piece]) -> Cells:
-    """Make one column of its pieces, with each trimmed text listed once."""
-    labels = [text.strip() or None for texts, _ in pieces for text in texts]
-    renumbered = np.arange(len(labels), dtype=np.int32)
-    # Sorting hashes shows that millions of labels all differ sooner than a dict would.
-    hashes = np.sort(np.fromiter(map(hash, labels), np.int64, len(labels)))
-    if (hashes[1:] == hashes[:-1]).any():
-        code_of: dict[str | None, int] = {}
-        renumbered[:] = [code_of.setdefault(label, len(code_of)) for label in labels]
-        labels = list(code_of)
-    codes = np.empty(sum(len(indices) for _, indices in pieces), np.int32)
-    row = first_label = 0
-    for texts, indices in pieces:
-        codes[row : row + len(indices)] = renumbered[first_label:].take(indices)
-        row, first_label = row + len(indices), first_label + len(texts)
-    return Cells(labels, codes)
-
-
-def piece_of(texts: Sequence[str]) -> Piece:
-    index_of: dict[str, int] = {}
-    indices = np.array([index_of.setdefault(text, len(index_of)) for text in texts], np.int32)
-    return list(index_of), indices
-
-
-def keep_rows(cells: Cells, kept: Mask) -> Cells:
-    """Drop rows, and the labels that only they held."""
-    codes = cells.codes[kept]
-    used = np.zeros(len(cells.labels), bool)
-    used[codes] = True
-    if used.all():
-        return Cells(cells.labels, codes)
-    labels = [label for label, is_used in zip(cells.labels, used.tolist(), strict=True) if is_used]
-    return Cells(labels, (np.cumsum(used, dtype=np.int32) - 1)[codes])
-
-
-def rows_with(cells: Cells, codes: Sequence[int]) -> Indices:
-    if not codes:
-        return np.empty(0, np.intp)
-    chosen = np.zeros(len(cells.labels), bool)
-    chosen[codes] = True
-    return np.flatnonzero(chosen[cells.codes])
+def _are_whole(numbers: NDArray[np.float64]) -> bool:
+    return bool(((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all())

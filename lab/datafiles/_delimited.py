@@ -1,44 +1,42 @@
-"""CSV and its kin: the encoding, the delimiter, and the rows."""
+"""CSV and its kin: the delimiter, and the rows."""
 
 import bisect
-import codecs
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
 from ._blocks import split_block
-from ._cells import Indices, Piece, join_pieces
-from ._errors import HEAD_ROWS, MAX_LINE_BYTES, DataFileError, excerpt
-from ._grid import Body, Header, Row, column_piece
+from ._column import Indices, Piece, join_pieces
+from ._errors import HEAD_ROWS, MAX_LINE, DataFileError, excerpt
+from ._grid import Body, Header, Reading, Row, column_piece
 from ._header import find_header
 from ._numbers import is_number
+from ._text import Text
 
 _DELIMITERS = ",\t;|"
-_BLOCK_BYTES = 2**19  # Small enough for the processor's cache.
-_DECLARATION = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_DECLARATION = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
 
 
-def open_text(raw: bytes, name: str, wanted: Sequence[str]) -> "TextGrid":
+def open_text(file: BinaryIO, name: str, wanted: Sequence[str]) -> "TextGrid":
     """Read text with the delimiter that it declares, or else the one that fits it best."""
-    text, encoding = _to_utf8(raw, name)
-    grid = _choose_delimiter(text, name, wanted)
+    text = Text(file, name)
+    grid = _choose_delimiter(text, wanted)
     if grid.fault:
         raise grid.fault
-    if encoding == "cp1252" and not text.isascii():
+    if text.encoding == "cp1252":
         # The only encoding that any bytes may pass for, so the user should know of the guess.
-        grid.notices = [
-            f"{name}: read as Windows-1252. If letters look wrong, save it as UTF-8 with a BOM."
-        ]
+        grid.notices = [f"{name}: read as Windows-1252. If letters look wrong, save it as UTF-8."]
     return grid
 
 
-def _choose_delimiter(text: bytes, name: str, wanted: Sequence[str]) -> "TextGrid":
-    if declared := _DECLARATION.match(text):
-        return TextGrid(text, name, declared[1].decode(), start=declared.end())
-    grids = {delimiter: TextGrid(text, name, delimiter) for delimiter in _DELIMITERS}
+def _choose_delimiter(text: Text, wanted: Sequence[str]) -> "TextGrid":
+    if declared := _DECLARATION.match(next(text.lines_from(0), "")):
+        return TextGrid(text, declared[1], start=1)
+    grids = {delimiter: TextGrid(text, delimiter) for delimiter in _DELIMITERS}
     best = max(grids.values(), key=lambda grid: _fit(grid, wanted))
     # One column of numbers such as 1,5 has no semicolon to show what its commas are.
     header = find_header(grids[";"], wanted)
@@ -48,24 +46,6 @@ def _choose_delimiter(text: bytes, name: str, wanted: Sequence[str]) -> "TextGri
             best = grids[";"]
             best.point_may_group = False
     return best
-
-
-def _to_utf8(raw: bytes, name: str) -> tuple[bytes, str]:
-    """The text in UTF-8, with every line ended by one line feed, and its encoding as saved."""
-    import charset_normalizer
-
-    match = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is not None:
-        raw = raw if match.encoding == "utf_8" else str(match).encode()
-    if match is None or b"\0" in raw:
-        raise DataFileError(
-            f"{name}: this is not Excel, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
-            'Unpack it if it is compressed, or save it as "CSV UTF-8".'
-        )
-    text = raw.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text if text.endswith(b"\n") else text + b"\n", match.encoding
 
 
 def _fit(grid: "TextGrid", wanted: Sequence[str]) -> tuple[bool, int, int]:
@@ -81,121 +61,105 @@ def _fit(grid: "TextGrid", wanted: Sequence[str]) -> tuple[bool, int, int]:
 
 
 class TextGrid:
-    """Delimited text. A row is known by the offset of its first byte."""
+    """Delimited text. A row is known by its first line."""
 
     has_schema = False
     notices: Sequence[str] = ()
 
-    def __init__(self, text: bytes, name: str, delimiter: str, start: int = 0) -> None:
+    def __init__(self, text: Text, delimiter: str, start: int = 0) -> None:
         self._text, self._delimiter = text, delimiter
-        self.name = name
+        self.name = text.name
         self.point_may_group = delimiter == ";"
         self.head: list[Row] = []
         self.fault: DataFileError | None = None  # Matters only if this delimiter is the one.
-        self._head_offsets = [start]
+        self._head_lines = [start]
+        size = 0
         try:
             for row, end in itertools.islice(self._rows(start), HEAD_ROWS):
                 self.head.append(row)
-                self._head_offsets.append(end)
-                if end > 4 * MAX_LINE_BYTES:
+                self._head_lines.append(end)
+                size += len(row) + sum(map(len, row))
+                if size > 4 * MAX_LINE:
                     break
         except DataFileError as fault:
             self.fault = fault
 
     def locate(self, index: int) -> str:
-        return self._place(self._head_offsets[index])
-
-    def _place(self, offset: int) -> str:
-        line = self._text.count(b"\n", 0, offset) + 1
-        return f"{self.name}, line {line}"
-
-    def _line_end(self, offset: int) -> int:
-        start = self._text.rfind(b"\n", 0, offset) + 1
-        end = self._text.find(b"\n", offset, start + MAX_LINE_BYTES + 1) + 1
-        if not end:
-            raise DataFileError(
-                f"{self._place(start)}: the line is longer than {MAX_LINE_BYTES:,} bytes. "
-                "Save a table with a line for each person, and only the columns that you need."
-            )
-        return end
+        return self._text.place(self._head_lines[index])
 
     def _rows(self, start: int) -> Iterator[tuple[Row, int]]:
-        """Each row from an offset on, with the offset of its end."""
-        end = start
+        """Each row from a line on, with the line after it."""
         lines_of_row: list[str] = []
 
         def lines() -> Iterator[str]:
-            nonlocal end
-            while end < len(self._text):
-                line_start, end = end, self._line_end(end)
-                lines_of_row.append(self._text[line_start:end].decode())
-                yield lines_of_row[-1]
+            for line in self._text.lines_from(start):
+                lines_of_row.append(line)
+                yield line
+            if lines_of_row:  # The file ends within a row.
+                raise csv.Error
 
         try:
             for cells in csv.reader(lines(), delimiter=self._delimiter, skipinitialspace=True):
-                if len(lines_of_row) > 1 or end == len(self._text):
-                    self._check_quotes(lines_of_row, cells)
-                yield [cell.strip() for cell in cells], end
+                if len(lines_of_row) > 1:
+                    self._check_quotes(lines_of_row)
+                start += len(lines_of_row)
                 lines_of_row.clear()
-                start = end
+                yield [cell.strip() for cell in cells], start
         except csv.Error:
             raise DataFileError(
-                f"{self._place(start)}: a quote is never closed, or a cell has over "
+                f"{self._text.place(start)}: a quote is never closed, or a cell has over "
                 f"{csv.field_size_limit():,} characters: {excerpt([lines_of_row[0].strip()])}. "
                 'Close the quote, or write one that belongs to the text as "" within quotes.'
             ) from None
 
-    def _check_quotes(self, lines: list[str], cells: Row) -> None:
+    def _check_quotes(self, lines: list[str]) -> None:
         """Raise csv.Error if a stray quote has swallowed lines. Padding is no such fault."""
-        if any("\n" in cell for cell in cells):
-            unpadded = (re.sub('" +', '"', line) for line in lines)
-            list(
-                csv.reader(unpadded, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-            )
+        unpadded = (re.sub('" +', '"', line) for line in lines)
+        list(csv.reader(unpadded, delimiter=self._delimiter, skipinitialspace=True, strict=True))
 
-    def body(self, header: Header, exact: Sequence[int], glanced: Sequence[int]) -> Body:
-        positions = [*exact, *glanced]
+    def body(self, header: Header, readings: Mapping[int, Reading]) -> Body:
         blocks: list[list[Piece]] = []
-        first_rows, block_offsets = [0], list[int]()
-        row_offsets: list[Indices] = []
+        first_rows, first_lines = [0], list[int]()
+        row_lines: list[Indices | range] = []
         misfits: list[int] = []
-        start = self._head_offsets[header.index + 1]
-        while start < len(self._text):
-            end = self._line_end(min(start + _BLOCK_BYTES, len(self._text) - 1))
-            block_offsets.append(start)
-            split = split_block(
-                self._text[start:end], self._delimiter, header.width, exact, glanced
-            )
+        start = self._head_lines[header.index + 1]
+        while True:
+            block, end = self._text.block_from(start)
+            if not block:
+                break
+            split = split_block(block, self._delimiter, header.width, list(readings.items()))
             if split is None:
-                rows, offsets, end = self._rows_between(start, end)
-                split = offsets, [column_piece(rows, position) for position in positions]
+                rows, lines, end = self._rows_between(start, end)
+                split = lines, [column_piece(rows, position) for position in readings]
                 misfits += (
                     first_rows[-1] + i for i, row in enumerate(rows) if len(row) != header.width
                 )
-            row_offsets.append(split[0].astype(np.int32))
+            first_lines.append(start)
+            row_lines.append(split[0])
             blocks.append(split[1])
             first_rows.append(first_rows[-1] + len(split[0]))
             start = end
 
-        def offset_of(row: int) -> int:
+        def line_of(row: int) -> int:
             block = bisect.bisect_right(first_rows, row) - 1
-            return block_offsets[block] + int(row_offsets[block][row - first_rows[block]])
+            return first_lines[block] + int(row_lines[block][row - first_rows[block]])
 
+        columns = {at: join_pieces([b[i] for b in blocks]) for i, at in enumerate(readings)}
         return Body(
             size=first_rows[-1],
-            columns={at: join_pieces([b[i] for b in blocks]) for i, at in enumerate(positions)},
+            columns=columns,
             misfits=misfits,
-            row=lambda row: next(self._rows(offset_of(row)))[0],
-            locate=lambda row: self._place(offset_of(row)),
+            row=lambda row: next(self._rows(line_of(row)))[0],
+            locate=lambda row: self._text.place(line_of(row)),
         )
 
     def _rows_between(self, start: int, end: int) -> tuple[list[Row], Indices, int]:
-        """The rows that begin in a block, their offsets in it, and where the last one ends."""
+        """The rows that begin in a block, their lines in it, and the line after the last."""
         rows: list[Row] = []
-        offsets = [start]
+        lines = [start]
         for row, row_end in self._rows(start):
             rows.append(row)
-            offsets.append(row_end)
+            lines.append(row_end)
             if row_end >= end:
                 break
-        return rows, np.array(offsets[:-1]) - start, offsets[-1]
+        return rows, np.array(lines[:-1]) - start, lines[-1]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 MAX_COLUMNS = 16_384  # Excel's own limit.
-MAX_LINE_BYTES = 2**20
+MAX_LINE = 2**20  # Characters.
 HEAD_ROWS = 200  # The header is sought, and the columns' habits learnt, in these.
 
 

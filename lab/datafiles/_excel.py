@@ -2,11 +2,11 @@
 
 import datetime
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from ._cells import join_pieces, piece_of
+from ._column import join_pieces, piece_of
 from ._errors import HEAD_ROWS, DataFileError
-from ._grid import Body, Header, Row
+from ._grid import Body, Header, Reading, Row
 
 _MAX_CELLS = 10**8
 
@@ -19,7 +19,7 @@ def open_workbook(raw: bytes, name: str) -> Iterator["SheetGrid"]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         sheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         for about in sorted(sheets, key=lambda s: s.visible != SheetVisibleEnum.Visible):
-            sheet = workbook.get_sheet_by_name(about.name)
+            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
             place = f"{name}, sheet {about.name!r}"
             if sheet.height * sheet.width > _MAX_CELLS:
                 raise DataFileError(
@@ -60,14 +60,13 @@ class SheetGrid:
     def locate(self, index: int) -> str:
         return f"{self.name}, row {self._first_row + index}"
 
-    def body(self, header: Header, exact: Sequence[int], glanced: Sequence[int]) -> Body:
+    def body(self, header: Header, readings: Mapping[int, Reading]) -> Body:
         first = header.index + 1
         rows = self._values[first:]
         return Body(
             size=len(rows),
             columns={
-                at: join_pieces([piece_of([_text(row[at]) for row in rows])])
-                for at in (*exact, *glanced)
+                at: join_pieces([piece_of([_text(row[at]) for row in rows])]) for at in readings
             },
             misfits=[],
             row=lambda row: self._row(first + row),

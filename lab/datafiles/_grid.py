@@ -1,13 +1,16 @@
 """What a format's reader hands over, so that one logic can judge the rows of any format."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, Protocol
 
 import attrs
 
-from ._cells import Cells, Piece, piece_of
+from ._column import Column, Piece, piece_of
 
 Row = list[str]  # Trimmed cells.
+# What a reader may spare itself: plain "numbers" may come as figures, with no text, and at a
+# "glance" a cell that cannot open a totals row may be replaced by any other such text.
+Reading = Literal["text", "numbers", "glance"]
 
 
 @attrs.frozen
@@ -22,7 +25,7 @@ class Body:
     """Every row below the header, stray or not."""
 
     size: int
-    columns: dict[int, Cells]  # By position.
+    columns: dict[int, Column]  # By position.
     misfits: list[int]  # Rows of another width than the header's.
     row: Callable[[int], Row]
     locate: Callable[[int], str]
@@ -41,8 +44,8 @@ class Grid(Protocol):
         """The place of a row of the head."""
         ...
 
-    def body(self, header: Header, exact: Sequence[int], glanced: Sequence[int]) -> Body:
-        """Read columns. A `glanced` cell that cannot open a totals row may be cut short."""
+    def body(self, header: Header, readings: Mapping[int, Reading]) -> Body:
+        """Read the columns at these positions."""
         ...
 
 

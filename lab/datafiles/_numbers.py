@@ -49,6 +49,11 @@ def is_number(text: str) -> bool:
     return any_number(text) is not None
 
 
+def sways_decimal_mark(text: str) -> bool:
+    """Whether this number bears on what the point means in the others of its column."""
+    return ("," in text or text.count(".") > 1) and is_number(text)
+
+
 def is_missing(text: str | None) -> bool:
     """Whether a cell of a numeric column stands for no value."""
     return not text or text.casefold() in _MISSING

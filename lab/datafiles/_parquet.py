@@ -7,15 +7,15 @@ name. Columns are chosen by position, so no text of the user's ever enters SQL.
 import contextlib
 import glob
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._cells import Cells, join_pieces
+from ._column import Column, Piece, join_pieces
 from ._errors import HEAD_ROWS, DataFileError
-from ._grid import Body, Header, Row
+from ._grid import Body, Header, Reading, Row
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -79,7 +79,7 @@ class ParquetGrid:
     def locate(self, index: int) -> str:
         return f"{self.name}, row {index}" if index else self.name
 
-    def _column(self, position: int) -> Cells:
+    def _column(self, position: int) -> Column:
         run = self._database.execute
         run(
             "CREATE OR REPLACE TABLE cells AS "
@@ -92,12 +92,12 @@ class ParquetGrid:
         ).fetchnumpy()
         codes = np.empty(len(pairs["row"]), np.int32)
         codes[np.asarray(pairs["row"])] = pairs["code"]
-        return join_pieces([(labels, codes)])
+        return join_pieces([Piece(labels, codes)])
 
-    def body(self, header: Header, exact: Sequence[int], glanced: Sequence[int]) -> Body:
-        columns = {position: self._column(position) for position in exact}
+    def body(self, header: Header, readings: Mapping[int, Reading]) -> Body:
+        columns = {at: self._column(at) for at, reading in readings.items() if reading != "glance"}
         return Body(
-            size=len(columns[exact[0]].codes),
+            size=len(next(iter(columns.values())).codes),
             columns=columns,
             misfits=[],
             row=lambda row: self._rows(row, 1)[0],

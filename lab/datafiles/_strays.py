@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._cells import Cells, Indices, Mask, rows_with
+from ._column import Column, Indices, Mask
 from ._errors import DataFileError, excerpt
 from ._grid import Body, Grid, Header, Row, extent, filled
 from ._header import NOTE, name_key
@@ -34,12 +34,21 @@ class Sieve:
         if any(map(any, self._grid.head[: self._header.index])):
             place = self._grid.locate(self._header.index)
             self.notices.append(f"{place}: took this as the header, and skipped the rows above.")
+        empty = np.empty(0, np.intp)
         if not self._grid.has_schema:
-            self._skip_empty_rows()
+            empty = self._empty_rows()
+            self.kept[empty] = False
+            if len(self._header.names) > 1 or self._is_double_spaced():
+                self._skip(empty[empty < self._last_kept()], "an empty row")
+                empty = empty[:0]
             self._skip_second_headers(wanted)
         self._skip_footer(wanted)
         self._skip_inner_totals(wanted)
         self._refuse_misfits()
+        # In a table of one column, an empty row is how a person's empty cell is saved.
+        if len(empty) and len(unanswered := empty[empty < self._last_kept()]):
+            self.kept[unanswered] = True
+            self._notify(unanswered, "took an empty row as a person with an empty cell")
 
     def _skip(self, rows: Sequence[int] | Indices, what: str) -> None:
         if len(rows):
@@ -52,16 +61,25 @@ class Sieve:
         more = f" (and {len(rows) - 1:,} more below)" if len(rows) > 1 else ""
         self.notices.append(f"{self._body.locate(int(rows[0]))}: {what}{shown}{more}.")
 
-    def _skip_empty_rows(self) -> None:
-        suspects = np.ones(self._body.size, bool)
-        for cells in self._body.columns.values():
-            if None not in cells.labels:
-                return
-            suspects &= cells.codes == cells.labels.index(None)
-        empty = [i for i in np.flatnonzero(suspects).tolist() if not any(self._body.row(i))]
-        self.kept[empty] = False
-        last = self._last_kept()
-        self._skip([i for i in empty if i < last], "an empty row")
+    def _empty_rows(self) -> Indices:
+        columns = self._body.columns.values()
+        if not all(None in cells.labels for cells in columns):
+            return np.empty(0, np.intp)
+        blanks = [cells.codes == cells.labels.index(None) for cells in columns]
+        suspects = np.flatnonzero(np.logical_and.reduce(blanks))
+        misfits, all_read = set(self._body.misfits), len(columns) == self._header.width
+        return np.array(
+            [
+                index
+                for index in suspects.tolist()
+                if (all_read and index not in misfits) or not any(self._body.row(index))
+            ],
+            np.intp,
+        )
+
+    def _is_double_spaced(self) -> bool:
+        """Whether an empty row follows every row, the header too, as after a doubled line end."""
+        return self._body.size > 3 and not self.kept[::2].any()
 
     def _last_kept(self) -> int:
         from_end = int(self.kept[::-1].argmax()) if self.kept.any() else self._body.size
@@ -72,7 +90,7 @@ class Sieve:
         suspects: set[int] = set()
         for position in wanted:
             codes = [c for c, word in self._words[position] if name_key(word) in keys]
-            suspects.update(rows_with(self._body.columns[position], codes).tolist())
+            suspects.update(self._body.columns[position].rows_with(codes).tolist())
         repeats: list[int] = []
         for index in sorted(suspects):
             row_keys = [name_key(cell) for cell in self._body.row(index) if cell]
@@ -155,7 +173,7 @@ class Sieve:
         is_category = any(label in other[position:][:1] for other in self._sample[:-1])
         if cells := self._body.columns.get(position):
             codes = [code for code, word in self._words[position] if word == label]
-            is_category = self.kept[rows_with(cells, codes)].sum() > 1
+            is_category = self.kept[cells.rows_with(codes)].sum() > 1
         if is_category or is_weak_total_label(label):
             return False
         if self._counts is not None and self._adds_up([index], self.kept, wanted) is False:
@@ -214,14 +232,14 @@ class Sieve:
             for code, word in self._words[position]
             if is_total_label(word) and is_weak_total_label(word) == weak
         ]
-        rows = rows_with(self._body.columns[position], codes)
+        rows = self._body.columns[position].rows_with(codes)
         return rows[self.kept[rows]]
 
     def _refuse_misfits(self) -> None:
         named = len(self._header.names)
         suspects = [index for index in self._body.misfits if self.kept[index]]
         if overflow := self._body.columns.get(named):
-            rows = rows_with(overflow, [c for c, label in enumerate(overflow.labels) if label])
+            rows = overflow.rows_with([c for c, label in enumerate(overflow.labels) if label])
             # A column that most rows fill has merely lost its name.
             if 2 * len(rows) <= self.kept.sum():
                 suspects += rows[self.kept[rows]][:1].tolist()
@@ -237,7 +255,7 @@ class Sieve:
             )
 
 
-def _words(cells: Cells) -> list[tuple[int, str]]:
+def _words(cells: Column) -> list[tuple[int, str]]:
     """The labels that might be words, with their codes."""
     if only_digits_and(b"+-.,eE", cells.labels):
         return []

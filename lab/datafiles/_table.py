@@ -1,20 +1,23 @@
 """From a file's name to its people's columns."""
 
 import contextlib
+import io
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ._cells import Cells, keep_rows
+from ._cells import Cells
 from ._delimited import open_text
 from ._errors import DataFileError
 from ._excel import open_workbook
-from ._grid import Grid, Header
+from ._grid import Body, Grid, Header, Reading
 from ._header import choose_grid, name_key, positions_of
+from ._numbers import sways_decimal_mark
 from ._parquet import open_parquet
 from ._strays import Sieve
 
@@ -37,7 +40,11 @@ class Sheet:
 
 
 def read_table(
-    source: str | Path, columns: Sequence[str] = (), *, counts: str | None = None
+    source: str | Path,
+    columns: Sequence[str] = (),
+    *,
+    counts: str | None = None,
+    numeric: bool | Collection[str] = False,
 ) -> Sheet:
     """Read columns from a CSV, TSV, Excel or Parquet file.
 
@@ -45,6 +52,7 @@ def read_table(
         source: A local file, or "-" for standard input. Its content decides the format.
         columns: Names, in any case. Without them, all named columns but `counts` are read.
         counts: The column that says how many people each row stands for.
+        numeric: The columns, or True for all, whose texts are not needed: only `Cells.array`.
     """
     wanted = [*columns, *([] if counts is None else [counts])]
     keys = [name_key(column) for column in wanted]
@@ -53,38 +61,58 @@ def read_table(
     if len(set(keys)) < len(keys):
         twice = next(column for i, column in enumerate(wanted) if keys[i] in keys[:i])
         raise DataFileError(f"{source}: the column {twice!r} is asked for twice. Name it once.")
-    raw, name = _read_bytes(source)
-    with _open_grids(raw, name, wanted) as grids:
+    with _open_file(source) as (file, name), _open_grids(file, name, wanted) as grids:
         grid, header = choose_grid(grids, wanted, name)
         if not columns:
             columns = [column for column in header.names if name_key(column) not in ("", *keys)]
-        return _read_sheet(grid, header, columns, counts)
-
-
-def _read_bytes(source: str | Path) -> tuple[bytes, str]:
-    if str(source) == "-":
-        return sys.stdin.buffer.read(), "standard input"
-    try:
-        return Path(source).read_bytes(), str(source)
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise DataFileError(
-            f"{source}: cannot read it ({reason}). Give a local file, or - for standard input."
-        ) from None
+        numeric = columns if numeric is True else numeric or ()
+        return _read_sheet(grid, header, columns, counts, numeric)
 
 
 @contextlib.contextmanager
-def _open_grids(raw: bytes, name: str, wanted: Sequence[str]) -> Generator[Iterable[Grid]]:
-    if raw.startswith(b"PAR1") and b"\0" in raw:
-        with open_parquet(raw, name) as grid:
+def _open_file(source: str | Path) -> Generator[tuple[BinaryIO, str]]:
+    """A file that can be read twice, which a pipe cannot, and its name."""
+    if str(source) == "-":
+        yield io.BytesIO(sys.stdin.buffer.read()), "standard input"
+        return
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(Path(source).open("rb"))
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise DataFileError(
+                f"{source}: cannot read it ({reason}). Give a local file, or - for standard input."
+            ) from None
+        yield file if file.seekable() else io.BytesIO(file.read()), str(source)
+
+
+@contextlib.contextmanager
+def _open_grids(file: BinaryIO, name: str, wanted: Sequence[str]) -> Generator[Iterable[Grid]]:
+    opening = file.read(2**16)
+    file.seek(0)
+    if opening.startswith(b"PAR1") and b"\0" in opening:
+        with open_parquet(file.read(), name) as grid:
             yield [grid]
-    elif raw.startswith(_WORKBOOK_SIGNATURES):
-        yield open_workbook(raw, name)
+    elif opening.startswith(_WORKBOOK_SIGNATURES):
+        yield open_workbook(file.read(), name)
     else:
-        yield [open_text(raw, name, wanted)]
+        yield [open_text(file, name, wanted)]
 
 
-def _read_sheet(grid: Grid, header: Header, columns: Sequence[str], counts: str | None) -> Sheet:
+def _read_body(grid: Grid, header: Header, exact: Sequence[int], numeric: Collection[int]) -> Body:
+    readings: dict[int, Reading] = {at: "numbers" if at in numeric else "text" for at in exact}
+    readings.setdefault(0, "glance")
+    body = grid.body(header, readings)
+    # Figures took the point for the decimal mark. If other cells cast doubt, texts must decide.
+    for column in body.columns.values():
+        if len(column.figures) and any(map(sways_decimal_mark, filter(None, column.labels))):
+            return _read_body(grid, header, exact, ())
+    return body
+
+
+def _read_sheet(
+    grid: Grid, header: Header, columns: Sequence[str], counts: str | None, numeric: Collection[str]
+) -> Sheet:
     positions = positions_of(columns, header, grid)
     count_position = None if counts is None else positions_of([counts], header, grid)[0]
     wanted = positions if count_position is None else [*positions, count_position]
@@ -93,7 +121,9 @@ def _read_sheet(grid: Grid, header: Header, columns: Sequence[str], counts: str 
     label_columns = range(0 if counts is None else min(named, 4))
     overflow = [named] if header.width > named else []
     exact = list(dict.fromkeys([*wanted, *label_columns, *overflow]))
-    body = grid.body(header, exact, glanced=[] if 0 in exact else [0])
+    numeric_keys = set[str]() if grid.point_may_group else set(map(name_key, numeric))
+    as_figures = [at for at in positions if name_key(header.names[at]) in numeric_keys]
+    body = _read_body(grid, header, exact, as_figures)
     sieve = Sieve(grid, header, body, count_position)
     sieve.sift(wanted)
     kept, locate_in_body = sieve.kept, body.locate
@@ -102,11 +132,9 @@ def _read_sheet(grid: Grid, header: Header, columns: Sequence[str], counts: str 
         return locate_in_body(int(np.flatnonzero(kept)[row]))
 
     def people(position: int) -> Cells:
-        cells = body.columns[position] if kept.all() else keep_rows(body.columns[position], kept)
         column = header.names[position]
         return Cells(
-            cells.labels,
-            cells.codes,
+            body.columns[position].keep(kept),
             lambda row: f"{locate(row)}, column {column!r}",
             grid.point_may_group,
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._cells import Cells, Indices, Mask
+from ._column import Column, Indices, Mask
 from ._numbers import parse
 
 _TOTAL_WORDS = (
@@ -32,31 +32,33 @@ def is_weak_total_label(text: str) -> bool:
 
 
 def sums_the_rest(
-    cells: Cells, rows: Sequence[int] | Indices, rest: Mask, least_terms: int
+    cells: Column, rows: Sequence[int] | Indices, rest: Mask, least_terms: int
 ) -> bool:
     """Whether `rows` add up to the other rows of `rest`, once for each level of subtotals."""
-    totals = cells.codes[rows]
+    totals = np.zeros(len(rest), bool)
+    totals[rows] = True
     for mark in ".,":
         claimed = _sum(cells, totals, mark)[0]
         if not claimed:
             continue
-        others = rest.copy()
-        others[rows] = False
+        others = rest & ~totals
         # A glance spares us parsing millions of labels for an ordinary last row.
-        glance = cells.codes[:_GLANCE_ROWS][others[:_GLANCE_ROWS]]
-        if _sum(cells, glance, mark, absolute=True)[0] > 2 * abs(claimed) and others[10_000:].any():
+        glance = _sum(cells, others[:_GLANCE_ROWS], mark, absolute=True)[0]
+        if glance > 2 * abs(claimed) and others[10_000:].any():
             continue
-        actual, terms = _sum(cells, cells.codes[others], mark)
+        actual, terms = _sum(cells, others, mark)
         levels = range(1, min(len(rows), 4) + 1)
         if terms >= least_terms and any(math.isclose(claimed, n * actual) for n in levels):
             return True
     return False
 
 
-def _sum(cells: Cells, codes: Indices, mark: str, *, absolute: bool = False) -> tuple[float, int]:
-    """The sum of the numbers among these cells, and how many of them are not zero."""
-    distinct, repeats = np.unique(codes, return_counts=True)
-    total, terms = 0.0, 0
+def _sum(cells: Column, rows: Mask, mark: str, *, absolute: bool = False) -> tuple[float, int]:
+    """The sum of the numbers in the marked rows, and how many of them are not zero."""
+    codes, figures = cells.codes[: len(rows)][rows], cells.figures_in(rows)
+    distinct, repeats = np.unique(codes[codes >= 0].astype(np.int32), return_counts=True)
+    total = float((np.abs(figures) if absolute else figures).sum())
+    terms = int(np.count_nonzero(figures))
     for code, times in zip(distinct.tolist(), repeats.tolist(), strict=True):
         if value := parse(cells.labels[int(code)] or "", mark):
             total += float(abs(value) if absolute else value) * times

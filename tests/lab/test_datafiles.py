@@ -1,24 +1,28 @@
 import csv
 import io
+import json
 import sys
 
 import duckdb
+import numpy as np
 import openpyxl
 import pytest
+from deniable.lab.cli import main
 from deniable.lab.datafiles import DataFileError, read_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 PEOPLE = "name,age\nAnn,31\nNan,45\nTrue,27\n"
 COUNTS = "kind,n\na,5\nb,7\nc,9\n"
+FLOATS = np.random.default_rng(1).normal(0, 1e4, 60_000).tolist()  # Several blocks of text.
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, *columns, encoding="utf-8", counts=None):
+    def read(text, *columns, encoding="utf-8", counts=None, numeric=False):
         path = tmp_path / "it's [a]*.csv"
         path.write_bytes(text.encode(encoding))
-        return read_table(path, columns, counts=counts)
+        return read_table(path, columns, counts=counts, numeric=numeric)
 
     return read
 
@@ -129,6 +133,7 @@ def test_standard_input(monkeypatch):
     assert read_table("-").locate(1) == "standard input, line 3"
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_excel_uses_the_sheet_with_the_columns(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
@@ -161,3 +166,108 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimi
         rows = [("id", "text", "n"), *((i, text, 1) for i, text in enumerate(texts))]
         csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(rows)
     assert values(read_table(path, ["text"]), "text") == [text.strip() or None for text in texts]
+
+
+@pytest.mark.parametrize("name", ["东Ann", "刘洋 王芳", "Zoë男"])
+def test_valid_utf8_is_never_taken_for_windows_1252(read, name):
+    sheet = read(f"name,n\n{name},0\n")
+    assert values(sheet, "name") == [name]
+    assert not sheet.notices
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_may_start_late_and_go_on_for_long(read, encoding, end):
+    cities = ["Saint-Germain-en-Laye"] * 30_000 + ["€" * 40, "Orléans" * 7] * 22_000
+    sheet = read(end.join(["city", *cities]), encoding=encoding)
+    assert values(sheet, "city") == cities
+
+
+def test_a_change_of_encoding_is_refused_with_its_line(tmp_path):
+    path = tmp_path / "joined.csv"
+    path.write_bytes(("city\n" + "Köln am Rhein\n" * 200_000).encode() + "Köln".encode("cp1252"))
+    with pytest.raises(DataFileError, match="line 200002: this is not in the encoding"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("content", [b"\x1f\x8b\x08\x00\x00", b"a\n\x81\x8d\n"])
+def test_binary_files_are_refused(tmp_path, content):
+    (tmp_path / "packed").write_bytes(content)
+    with pytest.raises(DataFileError, match="this is not Excel, Parquet, or text"):
+        read_table(tmp_path / "packed")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("age\n31\n\n45\n27\n", [31, None, 45, 27]),
+        ('age\n""\n31\n45\n \n27\n\n\n', [None, 31, 45, None, 27]),
+        ("age\n31\n\n45\n27\n\nSource: census\n", [31, None, 45, 27]),
+        ("age\r\r\n31\r\r\n45\r\r\n27\r\r\n", [31, 45, 27]),
+    ],
+)
+def test_an_empty_row_in_a_single_column_is_an_empty_cell(read, text, expected):
+    sheet = read(text)
+    assert values(sheet, "age") == expected
+    assert "an empty row" in " ".join(sheet.notices)
+
+
+def test_empty_cells_of_a_single_column_are_counted_or_filled(tmp_path, capsys):
+    (tmp_path / "answers.csv").write_text("answer\nyes\nno\n\n\nno\n")
+    command = ["run", "share", "--data", str(tmp_path / "answers.csv"), "--compare", "--json"]
+    assert main(command) == 0
+    assert "Left out 2 people" in capsys.readouterr().err
+    assert main([*command, "--missing", "yes"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["users"], report["truth"]) == (5, 3 / 5)
+
+
+def table_of(cells, delimiter=","):
+    return f"k{delimiter}x\n" + "".join(f"a{delimiter}{cell}\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("", np.nan), ("NA", np.nan), ('"2.5"', 2.5), ("+.5", 0.5), ("007", 7), ("1 234", 1234)],
+)
+def test_many_numbers_keep_no_texts_and_lose_no_digits(read, cell, value):
+    text = table_of([*FLOATS[:50_000], cell, *FLOATS[50_000:]])
+    cells = read(text, "x", numeric=["X"]).columns["x"]
+    assert len(cells.labels) < len(FLOATS) / 2
+    np.testing.assert_array_equal(cells.array(), [*FLOATS[:50_000], value, *FLOATS[50_000:]])
+
+
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_a_total_is_found_among_many_numbers(read, label):
+    numbers = list(range(1000))
+    sheet = read(table_of(numbers) + f"{label},{sum(numbers)}\n", "x", numeric=True)
+    assert not sheet.columns["x"].all_labelled
+    assert repr(sheet.columns["x"].array().tolist()) == repr(numbers)
+
+
+def test_a_late_decimal_comma_decides_what_earlier_points_mean(read):
+    grouped = [f"{number:,}".replace(",", ".") for number in range(1000, 90_000)]
+    cells = read(table_of([*grouped, "1,5"], "\t"), "x", numeric=True).columns["x"]
+    assert cells.array().tolist() == [*range(1000, 90_000), 1.5]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("1,2", ": this row has 3 cells"),
+        ("12 kg", ", column 'x': '12 kg' is not a number"),
+        ("1e999", ", column 'x': '1e999' is not a number"),
+        ('"1,2"', ", column 'x': '1,2' has a decimal comma"),
+    ],
+)
+def test_one_bad_row_among_many_numbers_is_refused(read, cell, message):
+    text = table_of([*FLOATS[:40_000], cell, *FLOATS[40_000:]])
+    with pytest.raises(DataFileError, match=f"line 40002{message}"):
+        read(text, "x", numeric=True).columns["x"].array()
+
+
+def test_quoted_line_breaks_cross_the_blocks_of_a_long_file(read):
+    sheet = read("k,x\n" + "".join(f'"a\n""b"",\nc",{x}\n' for x in FLOATS), numeric=["x"])
+    assert sheet.columns["k"].labels == ['a\n"b",\nc']
+    assert sheet.columns["x"].array().tolist() == FLOATS
+    assert sheet.locate(59_999).endswith(f"line {2 + 3 * 59_999}")
