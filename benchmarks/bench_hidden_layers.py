@@ -23,7 +23,7 @@ LOCATE = {  # users for 90% success, by log2(depth) and k
     64: (554, 608, 675, 735, 866, 976),
     256: (1863, 1907, 1961, 2015, 2139, 2237),
 }
-GUESS = {1: 73, 2: 255, 3: 816, 4: 2800}
+GUESS = {1: 73, 2: 255, 3: 816, 4: 2800, 6: 37_000}
 
 
 def run(bound, users, seed=1):
@@ -105,6 +105,10 @@ def success(name, bound, users, trials, expected=0.9):
     report(f"{name}, {users:,} users", measured, target, abs(rate - expected) <= allowed)
 
 
+def trials_for(users):
+    return min(400, max(25, 100_000 // users))
+
+
 def accuracy(is_full):
     effort = 4 if is_full else 1
     exact = hidden_layers_success(178, k=3)
@@ -112,12 +116,12 @@ def accuracy(is_full):
     success("full, k = 3, depth 64", hidden_layers(depth=64), 178, 250 * effort, exact)
     for k, users in GUESS.items():
         bound = hidden_layers_sequential(k=k, method="guess")
-        success(f"guess, k = {k}", bound, users, effort * min(400, 100_000 // users))
+        success(f"guess, k = {k}", bound, users, effort * trials_for(users))
     for bits, row in LOCATE.items():
         for k, users in zip(KS, row, strict=True):
             if is_full or bits in (1, 2**k):
                 bound = hidden_layers_sequential(k=k, depth=2**bits, method="locate")
-                trials = effort * min(400, 100_000 // users)
+                trials = effort * trials_for(users)
                 success(f"locate, k = {k}, depth 2^{bits}", bound, users, trials)
 
 
