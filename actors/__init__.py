@@ -9,7 +9,7 @@ from ._errors import DataError, DeadlockError, ModelError, ScriptError
 from ._groups import Holder, Users
 from ._network import Network
 from ._outcome import Comparison, Instance, Run
-from ._private_views import View
+from ._private_views import PrivateView
 from ._protocol import Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
@@ -35,6 +35,7 @@ __all__ = [
     "Options",
     "Party",
     "Passage",
+    "PrivateView",
     "Protocol",
     "Question",
     "Replay",
@@ -43,7 +44,6 @@ __all__ = [
     "ScriptError",
     "User",
     "Users",
-    "View",
     "datum",
     "each",
     "functionality",

@@ -12,7 +12,7 @@ import trio
 
 from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts import LOCAL_MODELS, MODELS, Writer, pack, pack_named
-from ..transcripts.records import Address, End, Header, Model
+from ..transcripts.records import MAX_USERS, Address, End, Header, Model
 from ._asking import Asking
 from ._containers import as_data
 from ._data import Data, Table
@@ -175,6 +175,8 @@ def parts_of(
 
 
 def _sources(plan: Plan, data: Any, settings: Settings) -> dict[str | None, Data]:
+    if isinstance(data, range) and data[MAX_USERS:]:
+        raise DataError(f"{data} is past the limit of {MAX_USERS:,} rows in one run.")
     if plan.model != "two-party":
         return {"curator" if plan.model == "central" else None: as_data(data)}
     pair = cast(Sequence[Any], data) if isinstance(data, tuple | list) else ()

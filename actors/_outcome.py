@@ -10,7 +10,7 @@ import numpy as np
 
 from ..mechanisms import Estimate
 from ..transcripts import Transcript, brief
-from ._private_views import View
+from ._private_views import PrivateView
 
 R = TypeVar("R", covariant=True)
 UNKNOWN: Any = ...
@@ -50,7 +50,7 @@ class Run(Generic[R]):
     engine: str
     skipped: int
     _compare: Callable[[Any], Comparison]
-    views: dict[str, View] = attrs.Factory(dict[str, View])
+    views: dict[str, PrivateView] = attrs.Factory(dict[str, PrivateView])
 
     @property
     def epsilon(self) -> float | None:

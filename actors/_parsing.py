@@ -7,7 +7,7 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ..mechanisms import AnswerError, Array, Categories, Domain, ParameterError
+from ..mechanisms import AnswerError, Array, Bounds, Categories, Domain, ParameterError
 from ..transcripts.records import MAX_USERS
 from ._containers import as_data
 from ._data import Coded, Data, Numbers, Table, distinct, look_up, read_only
@@ -110,6 +110,12 @@ def _parse(
             parsed = array if domain is None else domain.parse_numbers(array)
             if parsed is not None:
                 return data if parsed is array else Numbers(parsed), None
+        if array.ndim == 1 and empty is not None and (domain is None or isinstance(domain, Bounds)):
+            # Any value will do for a row that is dropped.
+            filler = _parsed_missing(missing, domain) if missing is not None else 0
+            if isinstance(filler, int | float) and empty.any():
+                filled, _ = _parse(Numbers(np.where(empty, filler, array)), domain, None, name)
+                return filled, empty if missing is None else None
         if array.ndim > 1:
             return _parse_matrix(array, domain, missing)
         first, spread = distinct(*data.coded)
@@ -118,14 +124,19 @@ def _parse(
     return _parse_values(data, domain, missing, name)
 
 
+def _parsed_missing(missing: Any, domain: Domain | None) -> Any:
+    if missing != missing:
+        raise ParameterError("The value for empty cells cannot be NaN, which is an empty cell.")
+    try:
+        return missing if missing is None or domain is None else domain.parse(missing)
+    except AnswerError as error:
+        raise ParameterError(f"The value for empty cells cannot be used: {error}.") from None
+
+
 def _parse_values(
     data: Coded, domain: Domain | None, missing: Any, name: str | None
 ) -> tuple[Data, Array | None]:
-    if missing is not None and domain is not None:
-        try:
-            missing = domain.parse(missing)
-        except AnswerError as error:
-            raise ParameterError(f"The value for empty cells cannot be used: {error}.") from None
+    missing = _parsed_missing(missing, domain)
     values: list[Any] = []
     faults: dict[int, AnswerError] = {}
     for value in data.values:

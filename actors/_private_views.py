@@ -28,10 +28,10 @@ Wanted = Mapping[str, Location | None] | Iterable[str]
 """The parties whose views to keep; as a mapping, each with a file to save it to."""
 
 
-class View:
+class PrivateView:
     """All that one party knows after a run. It is as secret as that party's data.
 
-    Get one from `run.views`, or from `View.open`. The records are read only when needed.
+    Get one from `run.views`, or from `PrivateView.open`. The records are read only when needed.
 
     Attributes:
         party: Its name.
@@ -43,7 +43,7 @@ class View:
         self._owner, self._run, self._messages = owner, run, messages
 
     @classmethod
-    def open(cls, path: Location) -> "View":
+    def open(cls, path: Location) -> "PrivateView":
         transcript = Transcript.open(path)
         if transcript.header.owner is None:
             raise ParameterError(
@@ -141,16 +141,18 @@ class Witness:
         if deed.author in self._paths or deed.to in self._paths:
             self._messages.append(replace(deed, private=False, payload=payload))
 
-    def views(self, run: Transcript, devices: Devices) -> dict[str, View]:
+    def views(self, run: Transcript, devices: Devices) -> dict[str, PrivateView]:
         """The views of a finished run. Those that were given a file are saved."""
         # trio runs the scripts of one step in any order.
         order: dict[Address, int] = {role: place for place, role in enumerate(self._header.roles)}
         self._messages.sort(key=lambda deed: (deed.time, deed.step, order[deed.author]))
-        views: dict[str, View] = {}
+        views: dict[str, PrivateView] = {}
         for party, path in self._paths.items():
             rows = devices.holdings[party].data.arrays(slice(None))
             owner = Owner(party, pack(rows), devices.key_of(party))
-            views[party] = View(owner, run, [m for m in self._messages if _concerns(party, m)])
+            views[party] = PrivateView(
+                owner, run, [m for m in self._messages if _concerns(party, m)]
+            )
             if path is not None:
                 views[party].save(path)
         return views

@@ -22,7 +22,7 @@ from .rerun import (
     counterfactual,
     subjects,
 )
-from .statistical import attack_function
+from .statistical import attack_function, view_test
 
 _ONE_RUN_USERS = 20_000
 _NO_CLAIM = "The protocol claims no ε. To test one, give it with --epsilon."
@@ -182,8 +182,6 @@ def _probe_protocol(
     plan, seed, observers = bound.protocol.plan, settings["seed"], options.get("observers")
     claim = claims[0] = claims[0] or bound.budget
     if observers or (plan.model == "two-party" and not plan.guarded):
-        from .statistical import view_test
-
         yield view_test(bound, observers=observers, **settings)
         return
     settings = settings | {"alpha": settings["alpha"] / 2}  # for the mechanisms, and for the whole

@@ -18,6 +18,7 @@ from ._turns import Code, Turn, code_of, read_turns
 from ._universe import Universe, Unlistable
 
 _WORST = 3
+_NO_LIKELIHOOD = "Some of their answers have no known likelihood."
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -66,7 +67,7 @@ class Audit:
             return [_nobody(row) for row in wanted]
         people = np.unique(wanted)
         told = dict(zip(people.tolist(), stories(self._turns, people, self._universe), strict=True))
-        why_not = " ".join(self.limits) or "Some of their answers have no known likelihood."
+        why_not = self.limits[0] if self._universe is None else _NO_LIKELIHOOD
         return [
             Person(
                 row,

@@ -18,14 +18,17 @@ from .pointer_chasing import pointer_chasing, pointer_chasing_fewer_rounds
 from .quantile import quantile
 from .random_sample import random_sample
 from .rank_local import rank_local
-from .secure_sum import secure_sum
+from .secure_sum import AbortError, secure_sum
 from .sequentialized_median import full_median, sequentialized_median
 from .share import share
 from .shuffled import shuffled_frequency, shuffled_share
 from .sketch import sketch
 from .sum_game import sum_query_first, sum_release_first
+from .sum_session import SumSession
 
 __all__ = [
+    "AbortError",
+    "SumSession",
     "attributes",
     "cdf",
     "frequency",

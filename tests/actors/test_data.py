@@ -92,6 +92,9 @@ def test_other_spellings_of_yes_and_no_must_be_named():
 
 def test_nan_is_an_empty_cell_even_without_a_domain():
     assert seen_by_questions([1.5, math.nan], "tasks") == [1.5]
+    bounded = {"domain": Bounds(2, 9)}
+    assert seen_by_questions([1.5, math.nan], "batch", bounded) == [2]
+    assert sorted(seen_by_questions([1.5, math.nan], "batch", bounded, missing="7")) == [2, 7]
 
 
 def test_numbers_outside_the_bounds_are_clipped():

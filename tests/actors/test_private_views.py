@@ -2,7 +2,7 @@ import os
 import stat
 
 import pytest
-from deniable.actors import Network, View, datum, functionality, protocol, replay
+from deniable.actors import Network, PrivateView, datum, functionality, protocol, replay
 from deniable.mechanisms import Coins, NoisyCount, ParameterError
 from deniable.protocols.local import share
 from deniable.protocols.two_party import product_sample
@@ -60,13 +60,13 @@ def test_no_file_holds_the_secrets_of_another(tmp_path):
 
 def test_a_saved_view_is_marked_checked_and_for_its_owner_only(tmp_path):
     path = tmp_path / "alice.dnt"
-    kept, opened = run_adding(views={"alice": path}).views["alice"], View.open(path)
+    kept, opened = run_adding(views={"alice": path}).views["alice"], PrivateView.open(path)
     assert (opened.key, opened.received, opened.sent) == (kept.key, kept.received, kept.sent)
     assert Transcript.open(path).caveats[0].startswith("Private view")
     assert os.name != "posix" or stat.S_IMODE(path.stat().st_mode) == 0o600
     path.write_bytes(path.read_bytes().replace(kept.key, bytes(16)))
     with pytest.raises(TranscriptError, match="changed or damaged"):
-        View.open(path)
+        PrivateView.open(path)
 
 
 @pytest.mark.parametrize("network", [None, Network(latency=0.1)])
@@ -140,4 +140,4 @@ def test_views_that_cannot_be_kept_are_refused_before_the_run(tmp_path):
     assert not path.exists()
     run_adding(out=path)
     with pytest.raises(ParameterError, match="no party's view"):
-        View.open(path)
+        PrivateView.open(path)

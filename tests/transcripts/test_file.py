@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from fractions import Fraction
-from hashlib import sha256
 
 import attrs
 import msgspec
@@ -11,6 +10,7 @@ from deniable.actors import BudgetError, datum
 from deniable.mechanisms import RandomizedResponse
 from deniable.protocols.local import share
 from deniable.transcripts import Foreign, Transcript, TranscriptError, pack, unpack
+from forging import frames
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -22,17 +22,6 @@ def whole(tmp_path_factory):
     path = tmp_path_factory.mktemp("file") / "t.dnt"
     example("median").median(epsilon=1.0, high=7).run(range(9), out=path)
     return path.read_bytes()
-
-
-def frames(raw):
-    """An independent reader, from the format's description: (end, kind, payload) of each frame."""
-    link, at = sha256(raw[:8]).digest(), 8
-    while at < len(raw):
-        end = at + 9 + int.from_bytes(raw[at : at + 4], "little")
-        link = sha256(link + raw[at:end]).digest()
-        assert raw[end : end + 32] == link
-        yield end + 32, raw[at + 4 : at + 5], msgspec.msgpack.decode(raw[at + 9 : end])
-        at = end + 32
 
 
 def test_a_file_cut_at_any_byte_opens_to_its_last_whole_frame(whole, tmp_path):

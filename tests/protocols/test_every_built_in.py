@@ -1,0 +1,117 @@
+"""What must hold of every built-in protocol, present and future."""
+
+import contextlib
+import importlib
+from functools import cache
+
+import pytest
+from deniable.actors import DataError, Instance, Network, replay
+from deniable.audits import audit, probe
+from deniable.lab.catalogue import built_ins
+from deniable.mechanisms import AnswerError
+from deniable.transcripts.viewer import View, page
+
+PROTOCOLS = built_ins()
+GUARDED = [name for name, protocol in PROTOCOLS.items() if protocol.plan.guarded]
+SMALL = {
+    **{name: {"d": 4} for name in PROTOCOLS if name.startswith(("masked-", "most-", "sum-"))},
+    **{name: {"bits": 1, "users": 900} for name in PROTOCOLS if name.startswith("gaussian-")},
+    **{name: {"k": 1, "depth": 2} for name in PROTOCOLS if "hidden-layers" in name},
+    **{n: {"steps": 3, "size": 2, "users": None} for n in PROTOCOLS if "pointer-chasing" in n},
+    "heavy-hitters": {"length": 4, "beam": 4, "top": 2},
+    "k-means": {"k": 2, "rounds": 2},
+    "logistic-regression": {"rounds": 3},
+    "marginals": {"k": 2, "attributes": 3},
+    "perceptron": {"rounds": 3, "d": 2},
+    "random-sample": {"publish_raw_rows": True, "size": 2, "d": 2, "users": 4},
+    "rank-local": {"d": 4},
+    "secure-sum": {"users": 4},
+    "sketch": {"hashes": 4, "cells": 16},
+}
+
+
+@cache
+def specimen(name):
+    parameters = dict(SMALL.get(name, {}))
+    has_users = "users" in PROTOCOLS[name].plan.hooks["instance"].__code__.co_varnames
+    users = parameters.pop("users", 120 if has_users else None)
+    bound = PROTOCOLS[name](**parameters)
+    return bound, bound.instance(users, seed=1)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_it_is_exported_and_documented(name):
+    protocol = PROTOCOLS[name]
+    family = importlib.import_module(".".join(protocol.__module__.split(".")[:3]))
+    assert getattr(family, protocol.__name__) is protocol
+    assert "Privacy" in protocol.__doc__
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_both_engines_write_one_transcript_that_replays_and_passes_its_audit(name):
+    bound, instance = specimen(name)
+    network = Network(0.01, dropout=0 if name == "secure-sum" else 0.1)
+    runs = [bound.run(instance, seed=1, engine=e, network=network) for e in ("tasks", "batch")]
+    transcript = runs[0].transcript
+    assert transcript.digest == runs[1].transcript.digest
+    assert replay(transcript, bound.protocol).matches
+    assert runs[0].compare().error >= 0
+    found = audit(transcript, bound.protocol)
+    assert found.verdict == "nothing found"
+    assert (found.bound is None) == (name not in GUARDED)
+
+
+@pytest.mark.parametrize("name", [*GUARDED, "secure-sum"])
+def test_a_probe_finds_nothing(name):
+    # Few runs catch gross faults only; the mechanisms' own tests are the sharp ones.
+    # The view tests cover the two-party protocols.
+    bound, instance = specimen(name)
+    found = probe(bound, data=instance, runs=24, seconds=0.2, seed=1, alpha=1e-6, workers=1)
+    assert found.verdict == "nothing found", found
+
+
+def test_a_probe_catches_the_random_sample():
+    found = probe(specimen("random-sample")[0], epsilon=1.0, seconds=600, seed=1, alpha=1e-6)
+    assert found.verdict == "violation", found
+
+
+MARKERS = [0.3141592653, 31415926, "qzmarker"]
+
+
+def marked(row, marker):
+    if hasattr(row, "keys"):
+        return [{**row, column: marker} for column in list(row)[:3]]
+    return [(marker, *row[1:])] if isinstance(row, tuple) else [marker]
+
+
+@pytest.mark.parametrize("name", GUARDED)
+def test_no_datum_reaches_a_transcript_page_or_export(name, tmp_path):
+    """With the releases held fixed, a marker in one row, or another's datum, changes no byte.
+
+    Where the domain is closed, the marker itself is refused before the run.
+    """
+    bound, instance = specimen(name)
+    rows = [dict(row) if hasattr(row, "keys") else row for row in bound.rows(instance.data)]
+    releases = {}
+
+    def held(passage, release):
+        key = passage.author, passage.number
+        return releases[key] if key in releases else releases.setdefault(key, release())
+
+    def published(first):
+        data = Instance([first, *rows[1:]], counts=instance.counts, parameters=instance.parameters)
+        return bound.run(data, seed=1, engine="batch", intercept=held).transcript
+
+    original = published(rows[0])
+    transcripts = [published(next(row for row in rows if repr(row) != repr(rows[0])))]
+    for row in (row for marker in MARKERS for row in marked(rows[0], marker)):
+        with contextlib.suppress(DataError, AnswerError):
+            transcripts.append(published(row))
+    assert {transcript.digest for transcript in transcripts} == {original.digest}
+
+    last = transcripts[-1]
+    last.save(tmp_path / "t.dnt")
+    last.export(tmp_path / "t.jsonl")
+    shown = page(View(last, audit=audit(last))).encode()
+    for raw in (shown, *(path.read_bytes() for path in tmp_path.iterdir())):
+        assert not [marker for marker in MARKERS if str(marker).encode() in raw]

@@ -1,0 +1,129 @@
+"""Input past a stated limit is refused at once. They run under a cap on memory and CPU time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPT = """
+import resource, sys, tempfile, zlib
+from pathlib import Path
+
+import numpy as np
+from deniable.actors import ScriptError, datum, protocol
+from deniable.lab.cli import main
+from deniable.mechanisms import RandomizedResponse, randomizer
+from deniable.protocols.local import frequency, share
+from deniable.transcripts import Transcript, pack, unpack
+from forging import frames, sealed
+
+path = Path(sys.argv[1])
+share().run([True], out=path)
+raw = path.read_bytes()
+contents = [frame[1:] for frame in frames(raw)]
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20),) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+def refused(words, work):
+    try:
+        work()
+    except (ValueError, TypeError, ScriptError) as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError(f"not refused: {words}")
+
+
+def read(forged):
+    path.write_bytes(forged)
+    return list(Transcript.open(path).events())
+
+
+def nested(depth, wrap):
+    value = 0
+    for _ in range(depth):
+        value = wrap(value)
+    return value
+
+
+shape = (2**32 - 1).to_bytes(4, "little") + b"H"
+refused("length", lambda: read(raw[:8] + shape + zlib.crc32(shape).to_bytes(4, "little")))
+for frame in (b"R", b"\\xdd\\xff\\xff\\xff\\xff"), (b"E", b"\\x81\\xa6result" + b"\\x91" * 10**6):
+    refused("malformed", lambda: read(sealed(raw[:8], [contents[0], frame])))
+refused("200000000", lambda: read(sealed(raw[:8], [(b"H", contents[0][1] | {"users": 10**12})])))
+refused("100000000", lambda: read(sealed(raw[:8], [contents[0], (b"R", [[7, 10**9, 0.0, 0, 0]])])))
+refused("32 deep", lambda: pack(nested(10**4, lambda value: [value])))
+refused("32 deep", lambda: unpack(nested(10**4, lambda value: ["list", value])))
+refused("shape", lambda: unpack(["array", "b1", [2**40], "b1", b""]))
+refused("200,000,000", lambda: share().run([True], counts=[10**12]))
+refused("200,000,000", lambda: share().instance(10**12))
+refused("200,000,000", lambda: share().run(range(10**12)))
+refused("5,000,000", lambda: share().run(np.ones(6 * 10**6, bool), engine="tasks"))
+refused("16,777,216", lambda: frequency(categories=range(10**30)).run([0]))
+refused("cells", lambda: randomizer(inputs=range(10**5), outputs=range(10**5)))
+for line in ("share --users 1e12", "hidden-layers --k 5", "marginals --method pmw --attributes 40"):
+    assert main(["run", *line.split()]) == 2
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+def test_frames_nesting_users_rounds_and_categories(tmp_path):
+    command = [sys.executable, "-c", SCRIPT, tmp_path / "t.dnt"]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "memory" not in done.stderr.lower()
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("_runtime.MAX_ROUNDS", "50 rounds"), ("_conductor.MAX_IN_FLIGHT", "endless loop")],
+)
+def test_a_script_that_never_ends_meets_a_limit(monkeypatch, limit, words):
+    from deniable.actors import ScriptError
+    from scripts import run
+
+    async def echo(user):
+        while True:
+            await user.send(user.analyst, await user.receive())
+
+    async def endless(analyst):
+        while True:
+            await analyst.send(0, None)
+            if "ROUNDS" in limit:
+                await analyst.receive()
+
+    monkeypatch.setattr(f"deniable.actors.{limit}", 50)
+    with pytest.raises(ScriptError, match=words):
+        run(endless, [0], declare={"user": echo})
+
+
+FULL_DISK = """
+import resource, signal, sys
+from deniable.lab.cli import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))  # every write past this fails
+for line in sys.argv[1:]:
+    assert main(line.split()) == 2
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_full_disk_damages_no_file_and_keeps_the_finished_rounds(tmp_path):
+    from deniable.protocols.local import share
+    from deniable.transcripts import Transcript
+
+    share().run([True] * 9999, out=tmp_path / "s.dnt")
+    kept = ["old.dnt", "old.csv", "old.html"]
+    for name in kept:
+        (tmp_path / name).write_text("precious")
+    lines = ["run quantile --out old.dnt", "export s.dnt old.csv", "view s.dnt --out old.html"]
+    command = [sys.executable, "-B", "-c", FULL_DISK, *(f"{line} --force" for line in lines)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("File too large") == 3
+    assert [(tmp_path / name).read_text() for name in kept] == ["precious"] * 3
+    (partial,) = tmp_path.glob("*partial*")
+    assert partial.name in done.stderr
+    assert Transcript.open(partial).rounds > 3
