@@ -259,7 +259,10 @@ class Asking:
         if relay in runtime.seats:
             answers = as_answer(poll.disclosure, _arrived(poll), users)
             time = runtime.in_order(seat.address, relay, runtime.conductor.clock.now)
-            runtime.post(time, relay, Envelope(seat.address, seat.round, answers))
+            deliver = runtime.seats[relay].mailbox.send_nowait
+            runtime.conductor.post(
+                time, seat.order, deliver, Envelope("users", seat.round, answers)
+            )
         return (await seat.receive(object, relay, runtime.known)).value
 
 

@@ -94,7 +94,14 @@ def protocol(
         raise ScriptError(
             f"The {model} model has no {'peer' if peer else 'user'} to give a script."
         )
-    reserved = {"analyst", "alice", "bob", "user", "user" if model == "central" else "curator"}
+    reserved = {
+        "analyst",
+        "alice",
+        "bob",
+        "user",
+        "users",
+        "user" if model == "central" else "curator",
+    }
     for name in reserved & {*(roles or ())}:
         raise ScriptError(f"A role in the {model} model may not be named {name!r}.")
 

@@ -21,7 +21,7 @@ from .rank_local import rank_local
 from .secure_sum import AbortError, secure_sum
 from .sequentialized_median import full_median, sequentialized_median
 from .share import share
-from .shuffled import shuffled_frequency, shuffled_share
+from .shuffled import shuffled_frequency, shuffled_share, shuffler
 from .sketch import sketch
 from .sum_game import sum_query_first, sum_release_first
 from .sum_session import SumSession
@@ -61,6 +61,7 @@ __all__ = [
     "share_over_time",
     "shuffled_frequency",
     "shuffled_share",
+    "shuffler",
     "sketch",
     "sum_query_first",
     "sum_release_first",

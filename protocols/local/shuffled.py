@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from ...actors import Analyst, Functionality, datum, functionality, protocol
+from ...actors import Analyst, Functionality, ScriptError, datum, functionality, protocol
 from ...mechanisms import (
     Answers,
     Budget,
@@ -34,14 +34,19 @@ _TRUST = (
 async def shuffler(me: Functionality) -> None:
     """Give each batch of answers back as `ShuffledAnswers`: without senders, in a uniform order.
 
-    Put it in a protocol's `roles=`, and reach it with `analyst.ask(..., via=shuffler)`. Answers
-    that were collected in the open and then sent here gain nothing: their senders were seen.
+    Put it in a protocol's `roles=`, and reach it with `analyst.ask(..., via=shuffler)`. It refuses
+    answers that were collected in the open: their senders were seen, so they would gain nothing.
     """
     while True:
-        asker, received = await me.receive_from()
+        sender, received = await me.receive_from()
+        if sender != "users":
+            raise ScriptError(
+                f"The shuffler got a message from {sender}, who has seen its senders. Have the "
+                "answers go there directly, with ask(..., via=shuffler)."
+            )
         batch: Answers[Any] = received
         order = me.coins.permutation(len(batch))
-        await me.send(asker, ShuffledAnswers(batch.mechanism, batch.reports[order]))
+        await me.send(me.leader, ShuffledAnswers(batch.mechanism, batch.reports[order]))
 
 
 @attrs.frozen

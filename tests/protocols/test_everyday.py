@@ -5,7 +5,16 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from deniable.actors import BudgetError, DataError, Network, datum, protocol, question, replay
+from deniable.actors import (
+    BudgetError,
+    DataError,
+    Network,
+    ScriptError,
+    datum,
+    protocol,
+    question,
+    replay,
+)
 from deniable.mechanisms import (
     Coins,
     Memoised,
@@ -301,6 +310,18 @@ async def mixed(analyst, *, epsilon):
     return await analyst.ask(
         analyst.users, datum, RandomizedResponse(epsilon, range(3)), via="mixer"
     )
+
+
+def test_answers_that_were_seen_with_their_senders_get_no_central_epsilon():
+    @protocol(model="noninteractive", roles={"mixer": shuffler})
+    async def launder(analyst):
+        await analyst.send(
+            "mixer", await analyst.ask(analyst.users, datum, RandomizedResponse(1.0))
+        )
+        return await analyst.receive()
+
+    with pytest.raises(ScriptError, match="has seen its senders"):
+        launder().run([True] * 9)
 
 
 def test_the_shuffler_hides_senders_and_the_order_of_a_sorted_file():
