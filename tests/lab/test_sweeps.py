@@ -261,7 +261,7 @@ def test_dask_gives_the_same_rows_also_for_a_users_file(deniable):
 
 
 def test_a_plot_joins_a_protocols_rows_whatever_users_it_chose_for_each(tmp_path):
-    rows = sweep("masked-parity", vary={"d": [2, 3]}, trials=2, workers=1)
+    rows = sweep("masked-parity", vary={"d": [2, 4]}, trials=2, workers=1)
     rows.plot(tmp_path / "p.svg")
 
     assert rows[0].users != rows[1].users
