@@ -1,0 +1,69 @@
+"""A lesson as text. Code and what it shows are set off by a margin, so colour is optional."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, RenderableType
+from rich.markdown import Markdown
+from rich.syntax import Syntax
+from rich.text import Text
+
+from ...transcripts import printable
+from ._cells import Lesson
+from ._outputs import Output, Plot, Prose, Script, Table
+from ._running import Done
+
+_WIDEST = 100
+_WIDEST_PROSE = 88
+
+
+def as_text(lesson: Lesson, steps: Iterable[Done], *, colour: bool = False) -> Iterator[str]:
+    """Its paragraphs, each as soon as it is ready."""
+    console = Console(force_terminal=colour, color_system="standard" if colour else None)
+    width = max(40, min(console.width, _WIDEST)) if colour else _WIDEST
+
+    def drawn(renderable: RenderableType, columns: int) -> str:
+        console.width = columns
+        with console.capture() as captured:
+            console.print(renderable)
+        return "\n".join(line.rstrip() for line in captured.get().split("\n")).strip("\n")
+
+    def prose(text: str) -> str:
+        marks, _, title = text.partition(" ")
+        if marks and not marks.strip("#"):
+            rule = "\n" + "=-"[len(marks) - 1] * len(title) if len(marks) < 3 else ""
+            return drawn(Text(title + rule, style="bold"), width)
+        markdown = Markdown(text, "ansi_dark", hyperlinks=False)
+        return drawn(markdown, min(width, _WIDEST_PROSE))
+
+    def code(text: str) -> str:
+        coloured = Syntax("", "python", theme="ansi_dark").highlight(text)
+        return textwrap.indent(drawn(coloured, 10 * _WIDEST), "    ")
+
+    def shown(output: Output) -> str:
+        text = "\n".join(map(printable, output.text.rstrip("\n").split("\n")))
+        if isinstance(output, Prose):
+            return prose(text)
+        if isinstance(output, Script):
+            return code(f"# {output.place}\n{text}")
+        if isinstance(output, Plot):
+            return prose(f"*{text}*")
+        lines = text.split("\n")
+        if not isinstance(output, Table):
+            lines = [part for line in lines for part in _folded(line, width - 4)]
+        return "\n".join(f"  | {line}".rstrip() for line in lines)
+
+    yield prose(f"# {lesson.heading}")
+    for step in steps:
+        if step.outputs is None:
+            continue
+        if step.cell.kind == "prose":
+            yield prose(step.cell.text)
+        elif step.shows_code:
+            yield code(step.cell.text)
+        yield from map(shown, step.outputs)
+
+
+def _folded(line: str, width: int) -> list[str]:
+    indent = line[: len(line) - len(line.lstrip())] + "  "
+    return textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
