@@ -22,11 +22,10 @@ from ..mechanisms import (
     ParameterError,
     YesNo,
 )
-from .datafiles import Cells, DataFileError, Sheet, read_table
+from .datafiles import Cells, DataFileError, Sheet, is_missing, name_key, read_table
 
 Shape = Literal["column", "table", "unknown"]
 _ZERO_PADDED = re.compile(r"0[0-9]+")
-_NO_ANSWER = {"na", "n/a", "#n/a", "nan", "null"}
 _MANY_LABELS = 1000
 
 
@@ -73,7 +72,11 @@ def read_input(
     """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
     domain = None if categories_from_data else bound.domain
     wanted = columns or (list(domain) if isinstance(domain, dict) else ())
-    sheet = read_table(source, wanted, counts=counts)
+    if isinstance(domain, dict):
+        numeric = [column for column, held in domain.items() if isinstance(held, Bounds)]
+    else:
+        numeric = isinstance(domain, Bounds)
+    sheet = read_table(source, wanted, counts=counts, numeric=numeric)
     return input_from(sheet, bound, chosen=bool(columns), domain=domain)
 
 
@@ -83,8 +86,8 @@ def input_from(
     """`chosen` says that the user named the sheet's columns."""
     name, cells = bound.protocol.name, sheet.columns
     if isinstance(domain, dict):
-        declared = {_key(column): column for column in domain}
-        named = {declared.get(_key(column), column): held for column, held in cells.items()}
+        declared = {name_key(column): column for column in domain}
+        named = {declared.get(name_key(column), column): held for column, held in cells.items()}
         data = {column: _column(held, domain.get(column)) for column, held in named.items()}
         return Input(data, sheet, name, "table")
     shape = _shape_of(bound)
@@ -117,6 +120,8 @@ def _shape_of(bound: Bound[Any]) -> Shape:
 
 
 def _column(cells: Cells, domain: Domain | None) -> Any:
+    if isinstance(domain, Bounds) and not cells.all_labelled:
+        return cells.array(whole=_is_whole(domain))
     values = _values(cells, domain)
     if len(values) > _MANY_LABELS and {*map(type, values)} in ({int}, {float}, {float, type(None)}):
         with suppress(OverflowError):  # the runtime checks an array at once, and labels one by one
@@ -128,10 +133,10 @@ def _column(cells: Cells, domain: Domain | None) -> Any:
 def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
     labels = cells.labels
     if isinstance(domain, Bounds):
-        return cells.numbers(whole=type(domain.low) is int and type(domain.high) is int)
+        return cells.numbers(whole=_is_whole(domain))
     if isinstance(domain, YesNo):
-        named = {_key(spelling) for spelling in (domain.yes, domain.no) if spelling}
-        return [None if label and _key(label) in _NO_ANSWER - named else label for label in labels]
+        named = {name_key(spelling) for spelling in (domain.yes, domain.no) if spelling}
+        return [None if x and is_missing(x) and name_key(x) not in named else x for x in labels]
     if isinstance(domain, Categories):
         values = cast(Sequence[Any], domain.values)
         if len(values) == 2 and set(values) == {False, True} and (bits := _booleans(labels)):
@@ -144,15 +149,15 @@ def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
     return (_booleans(labels) or typed) if typed == labels else typed
 
 
+def _is_whole(bounds: Bounds) -> bool:
+    return type(bounds.low) is int and type(bounds.high) is int
+
+
 def _booleans(labels: Sequence[str | None]) -> list[bool | None] | None:
     try:
         return [None if label is None else YesNo().parse(label) for label in labels]
     except AnswerError:
         return None
-
-
-def _key(name: str) -> str:
-    return " ".join(name.casefold().split())
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -2,6 +2,8 @@
 
 from ._cells import Cells
 from ._errors import DataFileError
+from ._header import name_key
+from ._numbers import is_missing
 from ._table import Sheet, read_table
 
-__all__ = ["Cells", "DataFileError", "Sheet", "read_table"]
+__all__ = ["Cells", "DataFileError", "Sheet", "is_missing", "name_key", "read_table"]

@@ -1,5 +1,6 @@
 """A column as it is read: its distinct texts, and a code for each row."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -70,8 +71,12 @@ def code_type(labels: int) -> np.dtype[np.signedinteger[Any]]:
 
 
 def join_pieces(pieces: Sequence[Piece]) -> Column:
-    """Make one column of its pieces, with each trimmed text listed once."""
-    labels = [text.strip() or None for piece in pieces for text in piece.texts]
+    """Make one column of its pieces, with each text listed once, trimmed and composed."""
+    labels = [
+        unicodedata.normalize("NFC", text.strip()) or None
+        for piece in pieces
+        for text in piece.texts
+    ]
     renumbered = np.arange(len(labels))
     # Sorting hashes shows that millions of labels all differ sooner than a dict would.
     hashes = np.sort(np.fromiter(map(hash, labels), np.int64, len(labels)))

@@ -70,7 +70,8 @@ class Text:
                 f'({self.encoding.replace("_", "-")}). Save the whole file as "CSV UTF-8".'
             ) from None
         if b"\0" in block:
-            raise self._not_text()
+            line += block.count(b"\n", 0, block.index(b"\0"))
+            raise self._not_text(f"Line {line + 1} holds a NUL byte. ")
         if len(text) - text.rfind("\n", 0, -1) > MAX_LINE:
             line += text.count("\n", 0, -1)
             raise DataFileError(
@@ -96,10 +97,10 @@ class Text:
             raise self._not_text()
         return match.encoding
 
-    def _not_text(self) -> DataFileError:
+    def _not_text(self, sign: str = "") -> DataFileError:
         return DataFileError(
             f"{self.name}: this is not Excel, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
-            'Unpack it if it is compressed, or save it as "CSV UTF-8".'
+            f'{sign}Unpack it if it is compressed, or save it as "CSV UTF-8".'
         )
 
 

@@ -271,3 +271,18 @@ def test_quoted_line_breaks_cross_the_blocks_of_a_long_file(read):
     assert sheet.columns["k"].labels == ['a\n"b",\nc']
     assert sheet.columns["x"].array().tolist() == FLOATS
     assert sheet.locate(59_999).endswith(f"line {2 + 3 * 59_999}")
+
+
+def test_an_accent_is_one_letter_however_it_is_composed(read):
+    assert read("name\nZo\u00eb\nZoe\u0308\n").columns["name"].labels == ["Zo\u00eb"]
+
+
+def test_a_run_takes_many_numbers_with_an_empty_cell(tmp_path, capsys):
+    (tmp_path / "x.csv").write_text(table_of([*FLOATS[:500], "", *FLOATS[500:999]]))
+    command = ["run", "mean", "--data", str(tmp_path / "x.csv"), "--column", "x", "--compare"]
+    command += ["--low", "0", "--high", "9000", "--json", "--engine", "batch"]
+    for options, filled in [([], []), (["--missing", "4000"], [4000])]:
+        assert main([*command, *options]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert report["users"] == 999 + len(filled)
+        assert report["truth"] == pytest.approx(np.clip(FLOATS[:999] + filled, 0, 9000).mean())
