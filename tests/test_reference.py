@@ -1,0 +1,99 @@
+"""Holds the catalogue, the table of the talks and the API reference to the code."""
+
+import importlib
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from deniable.lab.catalogue import built_ins, find
+from deniable.lab.cli import main
+from deniable.lab.cli._parser import Finished, Parser
+from deniable.lab.cli._protocol_options import leading_names, parse_parameters, typed_parameters
+from deniable.lab.parameters import parameters_of, variations
+
+DOCS = Path(__file__).parent.parent / "docs"
+MODULES = [
+    "deniable.actors",
+    "deniable.mechanisms",
+    "deniable.transcripts",
+    "deniable.transcripts.viewer",
+    "deniable.audits",
+    "deniable.audits.statistical",
+    "deniable.lab",
+    "deniable.protocols.reductions",
+    "deniable.protocols.two_party.secure",
+    "deniable.protocols.central.marginals",
+]
+
+
+def page(name):
+    return (DOCS / f"{name}.md").read_text("utf-8")
+
+
+def code_in(text):
+    return re.findall(r"`([^`\n]+)`", text)
+
+
+def test_the_catalogue_lists_each_built_in_once_with_its_model_and_whether_it_is_guarded():
+    rows = re.findall(r"^\| `([^`]+)` \| (.*?) \| (.*?) \|", page("catalogue"), re.M)
+    listed = [(name, model, not claim.startswith("Unguarded")) for name, model, claim in rows]
+    assert sorted(listed) == [(n, p.plan.model, p.plan.guarded) for n, p in built_ins().items()]
+
+
+def entries(module):
+    """The (name, arguments) that a module's section defines: in a first column, or as internal."""
+    section = page("api").split(f"\n## {module}\n")[1].split("\n## ")[0]
+    cells = re.findall(r"^\| (.*?) \|", section, re.M)
+    spans = code_in(" ".join([*cells, section.partition("*Internal:*")[2]]))
+    return [re.fullmatch(r"(?:await )?(\w+)(.*)", span).groups() for span in spans]
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_reference_lists_just_the_exported_names(module):
+    listed = [name for name, _ in entries(module)]
+    assert sorted(listed) == sorted(importlib.import_module(module).__all__)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_reference_names_only_real_parameters(module):
+    exports = importlib.import_module(module)
+    unknown = [
+        f"{name}({word})"
+        for name, arguments in entries(module)
+        for word in re.findall(r"\w+", arguments)
+        if word not in inspect.signature(getattr(exports, name)).parameters
+    ]
+    assert unknown == []
+
+
+@pytest.mark.parametrize(
+    "command", [span for span in code_in(page("talks")) if span.startswith("deniable ")]
+)
+def test_each_command_of_the_talks_names_real_protocols_options_and_values(
+    command, monkeypatch, capsys
+):
+    read, parsed = Parser.read, []
+
+    def read_and_stop(parser, arguments):
+        parsed.append(read(parser, arguments))
+        raise Finished
+
+    monkeypatch.setattr(Parser, "read", read_and_stop)
+    verb, *arguments = shlex.split(command)[1:]
+    assert main([verb, *arguments]) == 0, capsys.readouterr().err
+    (options,) = parsed
+    if verb not in ("run", "sweep", "probe"):
+        return
+
+    protocols = [find(name) for name in leading_names(arguments)]
+    settings = [*typed_parameters(options).items()]
+    for name, _, values in (each.partition("=") for each in getattr(options, "vary", [])):
+        if name != "users":
+            settings += [(name, value) for value in variations(name, values, protocols)]
+    for name, text in settings:
+        takers = [protocol for protocol in protocols if name in parameters_of(protocol)]
+        assert takers, f"no protocol has {name}"
+        for protocol in takers:
+            parse_parameters(protocol, {name: text})
