@@ -1,11 +1,12 @@
 """Puts a question to rows of data. What it returns is private until a mechanism has hidden it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..mechanisms import Array, Rows
+from ..mechanisms import AnswerError, Array, Rows
 from ..transcripts import Each
 from ._containers import as_data
 from ._data import Data, Numbers, combined, distinct, read_only
@@ -31,7 +32,8 @@ class Answerer:
         if len(rows.numbers) == 1:
             return encode([form.function(data.one(int(rows.numbers[0])), **parameters)])
         if form is datum.form and isinstance(data, Numbers):
-            return encode(data.array[rows.selector])
+            with suppress(AnswerError):  # its categories may be whole rows
+                return encode(data.array[rows.selector])
         values, spread = self._distinct(rows)
         return spread(encode([form.function(value, **parameters) for value in values]))
 
@@ -92,6 +94,12 @@ class Answerer:
             value, **common | {name: column.one(places[row]) for name, column in own.items()}
         )
 
+    def alone(self, row: int, question: Question[...], place: int, encode: Encode) -> Array:
+        """One row's answer, under the parameters of whoever is at `place` among those asked."""
+        own = {name: Each(values[place : place + 1]) for name, values in _each(question)}
+        narrowed = Question[...](question.form, question.parameters | own)
+        return self.codes(Rows(range(row, row + 1)), narrowed, encode)
+
     def first_failure(
         self, rows: Rows, question: Question[...], encode: Encode
     ) -> tuple[int, Exception] | None:
@@ -102,10 +110,8 @@ class Answerer:
             _, first = np.unique(self.data.coded[0][numbers[places]], return_index=True)
             places = places[np.sort(first)]
         for place, row in zip(places.tolist(), numbers[places].tolist(), strict=True):
-            own = {name: Each(values[place : place + 1]) for name, values in _each(question)}
-            alone = Question[...](question.form, question.parameters | own)
             try:
-                self.codes(Rows(range(row, row + 1)), alone, encode)
+                self.alone(row, question, place, encode)
             except Exception as error:
                 return row, error
         return None

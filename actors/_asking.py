@@ -14,7 +14,7 @@ import numpy as np
 import trio
 
 from ..mechanisms import AnswerError, Answers, Array, Mechanism, Randomizer, positive
-from ..transcripts import Each, name_of, pack
+from ..transcripts import Each, Known, name_of, pack, pack_named, unpack_named
 from ..transcripts.records import TICK, Ask, Audience, Collected, Reply
 from ._cast import Who
 from ._errors import ScriptError
@@ -286,6 +286,8 @@ def _request(poll: Poll, place: int) -> Request:
     own: dict[str, Any] = {
         k: v.values[place] if type(v) is Each else v for k, v in question.parameters.items()
     }
+    known = Known()  # it is read later, so it must not change with the asker's own lists
+    own = unpack_named(pack_named(own, known), known)
     return Request(Question(question.form, own), cast(Randomizer[Any], mechanism), poll.number)
 
 

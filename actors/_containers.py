@@ -66,6 +66,9 @@ def _array(array: Array) -> Data:
         return _array(cast(Any, array).astype(object).filled(math.nan))
     if array.dtype.names:
         return _table({name: array[name] for name in array.dtype.names})
+    if array.dtype.kind in "Mm":  # finer units would come out as integers
+        times = array.astype(f"{array.dtype.kind}8[us]") if "ns" in array.dtype.str else array
+        return _array(np.where(np.isnat(array), math.nan, times.astype(object)))
     if array.dtype.kind in "biuf" and array.itemsize <= 8:
         return Numbers(np.asarray(array))
     if array.ndim == 1 and array.dtype.kind in "OSU" and (data := _repetitive(array)):
@@ -142,7 +145,9 @@ def _one_by_one(values: list[Any]) -> Data:
             return Numbers(np.array(values, next(iter(kinds))))
         except OverflowError:
             pass  # integers past 64 bits stay Python's
-    if kinds == {dict} and values[0] and all(row.keys() == values[0].keys() for row in values):
+    if nulls := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:
+        return _one_by_one([math.nan if type(value) in nulls else value for value in values])
+    if kinds == {dict} and values[0] and all([*row] == [*values[0]] for row in values):
         return _table({name: [row[name] for row in values] for name in values[0]})
     # 1, 1.0 and True are equal as keys, yet a question may tell them apart.
     keys = values if len(kinds) <= 1 else list(zip(map(type, values), values, strict=True))

@@ -83,7 +83,14 @@ class Numbers(Data):
 
     def arrays(self, rows: slice | Array) -> Array:
         # Narrow types would wrap around in arithmetic that a Python int gets right.
-        return read_only(_widened(self.array[rows]))
+        return read_only(self.array[rows].astype(self._wide, copy=False))
+
+    @cached_property
+    def _wide(self) -> type[Any]:
+        kind = self.array.dtype.kind
+        if kind == "u" and self.array.itemsize == 8 and self.array.max(initial=0) >= 2**63:
+            return np.uint64
+        return {"b": np.bool_, "f": np.float64}.get(kind, np.int64)
 
     def take(self, rows: Array) -> "Numbers":
         return Numbers(self.array[rows])
@@ -216,12 +223,6 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _widened(array: Array) -> Array:
-    if array.ndim > 1 or array.itemsize == 8 or array.dtype == bool:
-        return array
-    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
 
 
 def _ranked(keys: Array) -> Codes:

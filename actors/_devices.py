@@ -25,7 +25,7 @@ class Devices:
     def __init__(self, holdings: dict[str | None, Holding], coins: Coins) -> None:
         self.holdings, self.coins = holdings, coins
         self.answerers = {holder: Answerer(held.data) for holder, held in holdings.items()}
-        self._widths: dict[tuple[object, int], int] = {}
+        self._shapes: dict[object, tuple[int, tuple[int, ...]]] = {}
 
     def key_of(self, address: Address) -> bytes:
         """The key of an actor's private coins. It says nothing about anyone else's."""
@@ -50,7 +50,11 @@ class Devices:
                 encoder, axes = encode_bits, 1
             codes = self._codes(disclosure, encoder, gathered)
             if codes.ndim > axes:
-                self._note_width(disclosure, codes.shape[1], codes.ndim - axes)
+                if codes.ndim > axes + 1 or not codes.shape[1]:
+                    raise AnswerError(RAGGED)
+                disclosure.query.width = codes.shape[1]
+            if holder is None:
+                self._check_shape(disclosure, codes.shape[1:], encoder)
         except DeviceError:
             raise
         except Exception as error:
@@ -73,13 +77,22 @@ class Devices:
                 raise
         raise DeviceError(failure[1], disclosure.holder or failure[0])
 
-    def _note_width(self, disclosure: Disclosure, width: int, axes: int) -> None:
-        # A length that follows the data would leak through the transcript, even one user at a time.
-        query = disclosure.query
-        key = disclosure.question.form, hash(encode(query.parameters))
-        if axes > 1 or not width or self._widths.setdefault(key, width) != width:
-            raise AnswerError(RAGGED)
-        query.width = width
+    def _check_shape(self, disclosure: Disclosure, shape: tuple[int, ...], encoder: Encode) -> None:
+        """A length that follows the data would leak through the transcript, one user at a time.
+
+        So when it changes, whoever answered first must now give the new length too.
+        """
+        question = disclosure.question
+        first = self._shapes.get(question.form)
+        if first is None:
+            self._shapes[question.form] = disclosure.rows[0], shape
+        elif first[1] != shape:
+            try:
+                again = self.answerers[None].alone(first[0], question, 0, encoder)
+            except Exception:
+                return  # this question was never meant for that user
+            if again.shape[1:] != shape:
+                raise AnswerError(RAGGED)
 
     def _total(self, bits: Array, holder: str | None) -> int | Array:
         counts = self.holdings[holder].counts

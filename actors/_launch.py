@@ -11,18 +11,27 @@ import attrs
 import trio
 
 from ..mechanisms import Budget, Coins, ParameterError, whole
-from ..transcripts import LOCAL_MODELS, MODELS, Writer, pack, pack_named
+from ..transcripts import (
+    LOCAL_MODELS,
+    MODELS,
+    Known,
+    Packed,
+    Writer,
+    pack,
+    pack_named,
+    unpack_named,
+)
 from ..transcripts.records import MAX_USERS, Address, End, Header, Model
 from ._asking import Asking
 from ._containers import as_data
-from ._data import Data, Table
+from ._data import Data, Numbers, Table
 from ._device_tasks import DeviceTasks
 from ._devices import Devices
 from ._errors import DataError, ModelError, ScriptError
 from ._live import Live
 from ._network import Network
 from ._outcome import UNKNOWN, Comparison, Instance, Run, distance
-from ._parsing import Domains, Holding, as_domain, observed_values, parse
+from ._parsing import Domains, Holding, as_domain, lists_rows, observed_values, parse
 from ._performance import Part, Performance
 from ._plan import Plan, Script, named_parameters
 from ._private_views import Wanted, Witness
@@ -70,16 +79,23 @@ class Launch:
                 self._settings = settings = attrs.evolve(settings, counts=data.counts)
             data, self._truth = data.data, data.truth
         sources = _sources(plan, data, settings)
+        first = data[0] if plan.model == "two-party" else data
+        self._is_shaped = hasattr(first, "shape") or isinstance(first, Mapping | Data)
         values = plan.with_defaults(given)
         if settings.categories_from_data:
             values |= _read_from_data(plan, values, sources)
-        self._values = values
+        # Scripts get copies that have been through a transcript, exactly as in a replay.
+        known = Known()
+        public_values = pack_named(
+            {k: values[k] for k in plan.public_parameters if k in values}, known
+        )
+        self._values = values = values | unpack_named(public_values, known)
         domain = as_domain(plan.hook("domain", values))
         self._holdings = _holdings(sources, domain, settings)
         coins = Coins(settings.seed)
         self._private = Coins.from_key(coins.fork("private").bytes(16)).fork(plan.name)
         public = coins if settings.public_seed is None else Coins(settings.public_seed)
-        header = self._header(domain, key=public.fork("public").bytes(16))
+        header = self._header(public_values, domain, key=public.fork("public").bytes(16))
         self._engine = _engine(settings.engine, header)
         self._parts = parts_of(plan, values, header, settings.scripts or {})
         self._runtime = Runtime(header, plan.scripts)
@@ -87,7 +103,7 @@ class Launch:
         self._runtime.is_transparent = settings.transparent
         self._runtime.hear = self._witness.hear if self._witness else None
 
-    def _header(self, domain: Domains, key: bytes) -> Header:
+    def _header(self, parameters: dict[str, Packed], domain: Domains, key: bytes) -> Header:
         plan, settings, values, holdings = self._plan, self._settings, self._values, self._holdings
         neighbours = str(plan.hook("neighbours", values)).replace("_", "-")
         if neighbours != "replace" and (neighbours != "add-remove" or plan.model != "central"):
@@ -100,7 +116,7 @@ class Launch:
         return Header(
             protocol=plan.name,
             built_in=plan.is_built_in,
-            parameters=pack_named({k: values[k] for k in plan.public_parameters if k in values}),
+            parameters=parameters,
             domain=pack(domain),
             missing=pack(settings.missing),
             model=_model(plan, settings.model),
@@ -116,7 +132,7 @@ class Launch:
             if isinstance(notes := plan.hook("notes", values), str)
             else [*(notes or ())],
             users=users,
-            columns=_columns(first),
+            columns=_columns(first, domain, self._is_shaped),
             sizes={k: held.size if is_public else None for k, held in holdings.items() if k},
             counted=plan.model == "central" and settings.counts is not None,
             roles=plan.roles,
@@ -217,12 +233,21 @@ def _holdings(sources: Mapping[str | None, Data], domain: Domains, settings: Set
     return holdings
 
 
-def _columns(data: Data) -> list[str]:
-    """A table's column names; a 2-D array's are "0", "1" and so on."""
+def _columns(data: Data, domain: Domains, is_shaped: bool) -> list[str]:
+    """A table's column names; a 2-D array's are "0", "1" and so on.
+
+    They are public, so they come from a container with a shape or from a domain that enforces
+    one: in a bare list of rows, one person decides whether all rows are alike.
+    """
+    if domain is None and not is_shaped:
+        return []
     if isinstance(data, Table):
         return list(data.columns)
-    is_matrix = isinstance(data.one(0), tuple | list) and data.arrays(slice(0, 1)).ndim == 2
-    return [str(column) for column in range(len(data.one(0)))] if is_matrix else []
+    has_cells = isinstance(data, Numbers) if domain is None else not lists_rows(domain)
+    first = data.one(0)
+    return (
+        [str(cell) for cell in range(len(first))] if has_cells and first.__class__ is tuple else []
+    )
 
 
 def _model(plan: Plan, wanted: Model | None) -> Model:

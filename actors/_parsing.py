@@ -99,10 +99,21 @@ def _parse(
     """The parsed rows, and a mask of the empty ones if there may be any."""
     if isinstance(data, Table):
         return _parse_table(data, domain, missing)
+    if (
+        isinstance(domain, dict)
+        and isinstance(data, Coded)
+        and all(type(v) is dict for v in data.values)
+    ):
+        rows = data.plain(slice(None))  # a key that a row lacks is an empty cell
+        return _parse(
+            as_data({k: [row.get(k) for row in rows] for k in domain}), domain, missing, name
+        )
     if isinstance(domain, dict):
         raise DataError(f"This protocol needs a table with the columns {', '.join(domain)}.")
     if not len(data):
         return data, None
+    if isinstance(data, Numbers) and data.array.ndim > 1 and lists_rows(domain):
+        data = _by_value(data)
     if isinstance(data, Numbers):
         array = data.array
         empty = np.isnan(array) if array.dtype.kind == "f" else None
@@ -118,10 +129,19 @@ def _parse(
                 return filled, empty if missing is None else None
         if array.ndim > 1:
             return _parse_matrix(array, domain, missing)
-        first, spread = distinct(*data.coded)
-        data = Coded(data.plain(first), spread(np.arange(len(first), dtype=np.uint32)))
+        data = _by_value(data)
     assert isinstance(data, Coded)
     return _parse_values(data, domain, missing, name)
+
+
+def lists_rows(domain: Domains) -> bool:
+    """True if the domain's members are themselves tuples. Other domains are of single cells."""
+    return isinstance(domain, Categories) and any(type(v) is tuple for v in domain.values[:1024])
+
+
+def _by_value(data: Numbers) -> Coded:
+    first, spread = distinct(*data.coded)
+    return Coded(data.plain(first), spread(np.arange(len(first), dtype=np.uint32)))
 
 
 def _parsed_missing(missing: Any, domain: Domain | None) -> Any:
@@ -139,9 +159,18 @@ def _parse_values(
     missing = _parsed_missing(missing, domain)
     values: list[Any] = []
     faults: dict[int, AnswerError] = {}
+    widths: set[int] = set()
+    has_cells = not lists_rows(domain)
     for value in data.values:
         try:
-            values.append(_parse_value(value, domain, missing))
+            parsed = _parse_value(value, domain, missing, has_cells)
+            if domain is not None and has_cells and parsed is not _EMPTY:
+                widths.add(len(parsed) if parsed.__class__ is tuple else -1)
+                if len(widths) > 1:  # the number of columns is public, so it cannot follow a row
+                    raise AnswerError(
+                        "under a domain, every row must have as many cells as the others"
+                    )
+            values.append(parsed)
         except AnswerError as error:
             faults[len(values)] = error
             values.append(_EMPTY)
@@ -156,19 +185,20 @@ def _parse_values(
 _EMPTY = object()
 
 
-def _parse_value(value: Any, domain: Domain | None, missing: Any) -> Any:
+def _parse_value(value: Any, domain: Domain | None, missing: Any, has_cells: bool) -> Any:
     is_nan = isinstance(value, float) and value != value
     is_blank = value is None or (isinstance(value, str) and not value.strip())
     if is_nan or (is_blank and (domain is not None or missing is not None)):
         return _EMPTY if missing is None else missing
-    if domain is None:
-        return value
-    if isinstance(value, tuple | list | np.ndarray) and (
-        not isinstance(domain, Categories) or domain.code(value) is None
-    ):
-        cells = tuple(_parse_value(cell, domain, missing) for cell in cast(list[Any], value))
+    if has_cells and issubclass(value.__class__, tuple | list | np.ndarray):
+        row = cast(list[Any], value)
+        if domain is None and not any(isinstance(cell, float) and cell != cell for cell in row):
+            return value
+        cells = tuple(_parse_value(cell, domain, missing, has_cells) for cell in row)
         return _EMPTY if any(cell is _EMPTY for cell in cells) else cells
-    return domain.parse(value)
+    if domain is not None and value.__class__ is dict:
+        raise AnswerError("under a domain, every row must have the same keys in the same order")
+    return value if domain is None else domain.parse(value)
 
 
 def _parse_matrix(array: Array, domain: Domain | None, missing: Any) -> tuple[Data, Array | None]:

@@ -191,8 +191,8 @@ class _Asker(Actor):
         Users give `Answers`; a curator or party gives what the mechanism releases. It returns
         what has arrived after `timeout` virtual seconds or, under dropouts, after the network's
         longest round trip. With `via`, the answers go to that functionality, from the sender
-        "users", and its reply is returned. Once sent, a question is charged even if its answer is lost or the call is
-        cancelled.
+        "users", and its reply is returned. Once sent, a question is charged even if its answer is
+        lost or the call is cancelled.
         """
         return (await self._asking.ask(self._seat, ((who, question, mechanism),), timeout, via))[0]
 

@@ -7,6 +7,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
+from numbers import Integral
 from typing import Any, cast
 
 import attrs
@@ -121,7 +122,8 @@ class Categories(Domain):
     def parse(self, value: Any) -> Any:
         code = self.code(value)
         if code is None and not isinstance(self.values, range):
-            matches = self._spellings.get(_folded(value), [])
+            spelled = repr(value).removesuffix(".0") if type(value) is float else _folded(value)
+            matches = self._spellings.get(_folded(value)) or self._spellings.get(spelled, [])
             code = self.code(matches[0]) if len(matches) == 1 else None
         if code is None:
             code = self.code(_as_number(value))
@@ -270,11 +272,18 @@ class Bounds(Domain):
         number = _as_number(value)
         if number is None:
             raise AnswerError(f"{value!r} is not a number")
-        return min(max(number, self.low), self.high)
+        clipped = min(max(number, self.low), self.high)
+        return clipped if self._are_whole else float(clipped)
+
+    @property
+    def _are_whole(self) -> bool:
+        """Under other bounds all numbers become floats, not just when somebody's is clipped."""
+        return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
     def parse_numbers(self, values: Array) -> Array | None:
         if values.dtype == bool or not values.size:
             return None
+        values = values if self._are_whole else values.astype(float, copy=False)
         if self.low <= values.min().item() and values.max().item() <= self.high:
             return values
         ends = np.array([self.low, self.high])

@@ -88,7 +88,8 @@ def _claims(glossary: Glossary, query: Query) -> list[str]:
     claimed = glossary.definitions[query.mechanism].is_claim
     name = getattr(mechanism, "type_name", None) or getattr(mechanism, "name", None)
     claims = [f"the cost of {name or brief(mechanism)}"] if claimed else []
-    return [*claims, f"the sensitivity of {query.name}"] if query.sensitivity else claims
+    what = "sensitivity and length" if query.width else "sensitivity"
+    return [*claims, f"the {what} of {query.name}"] if query.sensitivity else claims
 
 
 def _question_bytes(query: Query, recipients: int) -> int:

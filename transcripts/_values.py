@@ -5,7 +5,7 @@ library's own value types and those in `known`, and never looks up or imports a 
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, MappingView, Sequence, Set
 from enum import Enum
 from fractions import Fraction
 from types import UnionType
@@ -112,6 +112,10 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
         return ["cells", list(value.shape), value.dtype.kind == "U", *items(value.ravel().tolist())]
     if issubclass(kind, Mapping):
         return ["dict", *items(item for pair in value.items() for item in pair)]
+    if issubclass(kind, MappingView):
+        return ["list", *items(value)]
+    if hasattr(value, "__array__"):
+        return pack(np.asarray(value), known, depth)
     if issubclass(kind, Set):  # sorted, since a set's order changes between processes
         tag = "set" if issubclass(kind, set) else "frozenset"
         return [tag, *sorted(items(value), key=msgspec.msgpack.encode)]

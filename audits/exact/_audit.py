@@ -131,13 +131,15 @@ def audit(
         domain: The values that a datum may take, if the protocol declares none.
     """
     header = transcript.header
-    code, mismatch = (Code(), None) if protocol is None else code_of(transcript, protocol)
+    listed = _listing(transcript, domain) if header.users else None
+    universe = listed if isinstance(listed, Universe) else None
+    code, mismatch = (Code(), None) if protocol is None else code_of(transcript, protocol, universe)
     turns, faults = read_turns(transcript, code)
     local = [turn for turn in turns if isinstance(turn.who, Rows)]
     limits: list[str] = []
-    universe = found = None
-    if header.users:
-        universe, found = _read(transcript, local, domain, bool(code) or not local, limits)
+    found = None
+    if listed is not None:
+        universe, found = _read(transcript, local, listed, bool(code) or not local, limits)
     elif turns:
         limits.append("A curator's or party's table has only the sum of its mechanisms' costs.")
 
@@ -152,7 +154,7 @@ def audit(
         transcript, turns, charged if claim is None and charged[0] < math.inf else None
     )
     bound = charged
-    if found and not (universe and universe.is_sampled) and found.joint.max() < charged[0]:
+    if found and found.joint.max() < charged[0]:
         bound = float(found.joint.max()), 0.0
         overspent = overspent if wanted and _above(bound[0], wanted.epsilon) else None
     verdict, witness = _judge(found, wanted, faults, overspent, mismatch)
@@ -188,24 +190,35 @@ def audit(
 
 def leanings(transcript: Transcript, protocol: Bound[Any], one: Any, other: Any) -> Array | None:
     """For each user, ln of how much likelier their answers are under `one` than under `other`."""
-    turns = read_turns(transcript, code_of(transcript, protocol)[0])[0]
+    universe, users = Universe([one, other]), transcript.header.users
+    turns = read_turns(transcript, code_of(transcript, protocol, universe)[0])[0]
     read = [turn for turn in turns if isinstance(turn.who, Rows) and is_readable(turn)]
     try:
-        universe, users = Universe([one, other]), transcript.header.users
         return weigh(read, users, universe, lambda total: total[0] - total[1]) if read else None
     except Unlistable:
         return None
 
 
+def _listing(transcript: Transcript, domain: Any) -> Universe | Unlistable:
+    if domain is not None:
+        return Universe(domain.values if isinstance(domain, Categories) else list(domain))
+    try:
+        return Universe.of(transcript.domain, transcript.header.columns)
+    except Unlistable as why:
+        return why
+
+
 def _read(
-    transcript: Transcript, turns: list[Turn], domain: Any, has_code: bool, limits: list[str]
+    transcript: Transcript,
+    turns: list[Turn],
+    universe: Universe | Unlistable,
+    has_code: bool,
+    limits: list[str],
 ) -> tuple[Universe | None, Losses]:
     header = transcript.header
     try:
-        if domain is None:
-            universe = Universe.of(transcript.domain, header.columns)
-        else:
-            universe = Universe(domain.values if isinstance(domain, Categories) else list(domain))
+        if isinstance(universe, Unlistable):
+            raise universe
         if not has_code:
             raise Unlistable("the questions' code is not at hand (name it with --script)")
         found = losses(turns, header.users, universe)
@@ -217,10 +230,8 @@ def _read(
         )
         limits.append(f"{what}, since {why}.")
         return None, losses(turns, header.users, None)
-    if universe.is_sampled:
-        limits.append(
-            f"Realised and joint loss compare {len(universe):,} values spread over the bounds."
-        )
+    if universe.is_sampled and not found.is_exact:
+        limits.append("Bounds hold endless values, so realised and joint loss are only bounded.")
     if any(turn.has_own_memory and is_readable(turn) for turn in turns):
         limits.append(
             "Joint loss counts a memo once, as if published. It serves one value for good."

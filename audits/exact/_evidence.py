@@ -12,7 +12,7 @@ import numpy as np
 
 from ...mechanisms import Array, AtMost, Memoised, Randomizer, TableRandomizer
 from ._turns import Said, Turn
-from ._universe import Universe, has_own_parameters
+from ._universe import Universe
 
 _UNKNOWN = vars(Randomizer)["log_likelihood"]
 
@@ -67,12 +67,8 @@ class Reader:
 
     def entries(self, turn: Turn, positions: Array, places: Array) -> Iterator[Entry]:
         """The true answers that each value would have given. Call it once for each turn."""
-        question, mechanism, universe = turn.question, turn.mechanism, self._universe
-        assert question is not None
-        if has_own_parameters(question):
-            codes = universe.own_codes(question, mechanism, places)
-        else:
-            codes = universe.codes(question, mechanism, turn.query.mechanism)[None]
+        mechanism = turn.mechanism
+        codes = self._universe.codes(turn.index, mechanism, places)
         for entry in range(turn.query.width) if turn.query.width else (None,):
             answers = codes if entry is None else codes[:, :, entry]
             if isinstance(mechanism, AtMost):

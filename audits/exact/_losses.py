@@ -43,6 +43,16 @@ def losses(turns: Sequence[Turn], users: int, universe: Universe | None) -> Loss
     unseen, possible = (np.minimum(bound, compositional) for bound in _at_worst(unread, users))
     if not read or universe is None:
         return Losses(unseen, possible, compositional, np.zeros(users), not unread)
+    if (
+        universe.is_sampled
+    ):  # a grid can prove a loss, but the worst pair may lie between its points
+        certain = (
+            weigh(read, users, universe, _spread) if len(read) == len(turns) else np.zeros(users)
+        )
+        unseen, possible = (np.minimum(bound, compositional) for bound in _at_worst(turns, users))
+        return Losses(
+            unseen, possible, compositional, certain, bool((certain > possible - 1e-9).all())
+        )
     hidden = [turn for turn in read if turn.is_hidden]
     realised, joint = weigh(read, users, universe, _spread), _joint(read, users, universe)
     joint = np.minimum(joint, compositional)
@@ -200,9 +210,14 @@ def _check_work(turns: Sequence[Turn], people: int, values: int) -> None:
     work = 0.0
     for turn in turns:
         assert turn.question is not None
-        reached, call = min(people, len(turn.rows)), _VECTORIZED if turn.question.form.vectorized else _CALL
+        reached, call = (
+            min(people, len(turn.rows)),
+            _VECTORIZED if turn.question.form.vectorized else _CALL,
+        )
         work += (reached * values + _TURN) * turn.answers
-        work += values * (2 * (call * reached * turn.answers + 3 * _TURN) if _is_personal(turn) else call)
+        work += values * (
+            2 * (call * reached * turn.answers + 3 * _TURN) if _is_personal(turn) else call
+        )
     if work > _MOST_WORK:
         raise Unlistable(
             f"working out its {len(turns):,} questions for {values:,} values would take too long"

@@ -19,6 +19,7 @@ from ...transcripts import (
     unpack,
 )
 from ...transcripts.records import Address
+from ._universe import Universe
 
 Said = tuple[Array | None, Array]
 Code = dict[int, tuple[Question[...], Mechanism]]
@@ -133,13 +134,15 @@ class Turn:
 
 
 def code_of(
-    transcript: Transcript, protocol: Protocol[Any] | Bound[Any]
+    transcript: Transcript, protocol: Protocol[Any] | Bound[Any], universe: Universe | None
 ) -> tuple[Code, str | None]:
     """The questions and mechanisms by record, from a replay; or else why it failed."""
     code: Code = {}
 
     def watch(index: int, question: Question[...], mechanism: Mechanism) -> None:
         code[index] = question, mechanism
+        if universe is not None:
+            universe.note(index, question, mechanism)
 
     difference = replay(transcript, protocol, watch=watch).difference
     if difference is not None:

@@ -10,11 +10,12 @@ import numpy as np
 
 from ...actors import Question
 from ...mechanisms import Array, Bounds, Categories, Randomizer, YesNo
-from ...transcripts import Each, pack_named
-from ...transcripts.records import encode
+from ...transcripts import Each, Known, pack_named, unpack_named
 
 MOST_VALUES = 1 << 14
 _GRID = 256
+_MOST_CALLS = 3_000_000
+_FIRST = np.zeros(1, np.int64)
 
 
 class Unlistable(Exception):
@@ -26,7 +27,9 @@ class Universe:
 
     def __init__(self, values: Sequence[Any], is_sampled: bool = False) -> None:
         self.values, self.is_sampled = values, is_sampled
-        self._codes: dict[tuple[object, int, bytes], Array] = {}
+        self._codes: dict[int, Array] = {}
+        self._questions: dict[int, Question[...]] = {}
+        self._calls, self._failure = 0, None
 
     @classmethod
     def of(cls, domain: Any, columns: list[str]) -> "Universe":
@@ -49,26 +52,49 @@ class Universe:
     def __len__(self) -> int:
         return len(self.values)
 
-    def codes(self, question: Question[...], mechanism: Randomizer[Any], key: int) -> Array:
-        """The code of every value's true answer, for a question that is the same for all."""
-        name = question.form, key, encode(pack_named(question.parameters))
-        if name not in self._codes:
-            self._codes[name] = self._answer(question, mechanism, self.values, {})
-        return self._codes[name]
+    def note(self, index: int, question: Question[...], mechanism: Any) -> None:
+        """Work a question out while a replay stands at it: its script may change it afterwards.
 
-    def own_codes(
-        self, question: Question[...], mechanism: Randomizer[Any], places: Array
-    ) -> Array:
-        """The same for those at `places` among the asked, who have parameters of their own."""
+        Where each user has parameters of their own, that is done for the first alone, as a check.
+        """
+        if self._failure or not hasattr(mechanism, "encode") or question.form.l1 is not None:
+            return
+        try:
+            is_own = has_own_parameters(question)
+            self._calls += 30 if question.form.vectorized and not is_own else len(self)
+            if self._calls > _MOST_CALLS:
+                raise Unlistable(
+                    f"working out its questions for {len(self):,} values would take too long"
+                )
+            if is_own:
+                known = Known()
+                frozen = unpack_named(pack_named(question.parameters, known), known)
+                self._questions[index] = Question(question.form, frozen)
+                self._codes[index] = self._own(index, mechanism, _FIRST)
+            else:
+                self._codes[index] = self._answer(question, mechanism, self.values, {})
+        except Unlistable as failure:
+            self._failure = failure
+
+    def codes(self, index: int, mechanism: Randomizer[Any], places: Array) -> Array:
+        """The code of every value's true answer: a row for each of `places`, or one for all."""
+        if self._failure:
+            raise self._failure
+        if index not in self._questions:
+            return self._codes[index][None]
+        if not np.array_equal(self._own(index, mechanism, _FIRST), self._codes[index]):
+            raise Unlistable("a question reads a variable that its script changes later")
+        return self._own(index, mechanism, places)
+
+    def _own(self, index: int, mechanism: Randomizer[Any], places: Array) -> Array:
+        question = self._questions[index]
         own = {
             name: _picked(value.values, places)
             for name, value in question.parameters.items()
             if type(value) is Each
         }
-        columns = [
-            self._answer(question, mechanism, [value] * len(places), own) for value in self.values
-        ]
-        return np.stack(columns, axis=1)
+        answers = (self._answer(question, mechanism, [v] * len(places), own) for v in self.values)
+        return np.stack(list(answers), axis=1)
 
     def _answer(
         self,

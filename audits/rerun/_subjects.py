@@ -28,13 +28,22 @@ class Subject:
     pool: list[Any]
     options: dict[str, Any]
     refusal: str | None = None
+    is_shaped: bool = False
+    """The rows came from a table or a 2-D array, whose columns are public."""
     is_closed: bool = False
     """No row can hold a value from outside the pool."""
 
     def run(self, tables: Tables, **options: Any) -> Run[Any]:
-        data = tables if tables[1:] else next(iter(tables))
+        held = tuple(map(_shaped, tables)) if self.is_shaped else tables
+        data = held if held[1:] else next(iter(held))
         settings: dict[str, Any] = {"engine": "batch", **self.options, **options}
         return self.bound.run(data, **settings)
+
+
+def _shaped(rows: list[Any]) -> Any:
+    if rows and rows[0].__class__ is dict:
+        return {name: [row[name] for row in rows] for name in rows[0]}
+    return np.array(rows) if rows and rows[0].__class__ is tuple else rows
 
 
 def subjects(
@@ -145,7 +154,8 @@ def _subsamples(bound: Bound[Any], data: Any, counts: Any, coins: Coins) -> Iter
     if isinstance(data, Instance):
         given = {name: value for name, value in bound.parameters.items() if value is not None}
         bound, counts, data = bound.protocol(**{**data.parameters, **given}), data.counts, data.data
-    tables = _tables(bound, data)
+    tables, first = _tables(bound, data), data[0] if _parties(bound) == 2 else data
+    is_shaped = getattr(first, "ndim", 1) > 1 or hasattr(first, "keys") or hasattr(first, "columns")
     rows, pool = min(map(len, tables)), [row for table in tables for row in table]
     ends = np.cumsum(np.ones(rows) if counts is None else np.asarray(counts, float))
     for size in _SIZES:
@@ -155,9 +165,11 @@ def _subsamples(bound: Bound[Any], data: Any, counts: Any, coins: Coins) -> Iter
             picks = np.sort(coins.permutation(rows)[:size])
         else:
             break
-        yield Subject(bound, tuple([table[at] for at in picks] for table in tables), pool, {})
+        yield Subject(
+            bound, tuple([table[at] for at in picks] for table in tables), pool, {}, None, is_shaped
+        )
     if counts is None:
-        yield Subject(bound, tables, pool, {})
+        yield Subject(bound, tables, pool, {}, None, is_shaped)
 
 
 def _instances(bound: Bound[Any], coins: Coins) -> Iterator[Subject]:

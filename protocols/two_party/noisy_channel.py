@@ -55,6 +55,10 @@ def no_budget() -> None:
     """Here `epsilon` sets the channel's noise, and is no promise."""
 
 
+def everything(data: object) -> object:
+    return data
+
+
 def pointers(*, size: int) -> Categories:
     pointer_bits(size)
     return Categories(range(size))
@@ -79,6 +83,7 @@ def last_pointer(data: tuple[Array, Array], *, steps: int) -> int:
     instance=sample_tables,
     truth=last_pointer,
     error=misses,
+    leaks=everything,
 )
 async def noisy_pointer_chasing(
     alice: Party,
@@ -143,6 +148,7 @@ def solve_both(data: tuple[Mapping[str, Array], ...], *, k: int, depth: int | No
     instance=sample_layers,
     truth=solve_both,
     error=disobeys,
+    leaks=everything,
 )
 async def noisy_hidden_layers(
     alice: Party,

@@ -148,3 +148,55 @@ def test_a_party_may_not_lose_a_row():
     assert run(lead, ([0], [1, 0]), "two-party").result.values.tolist() == [True, False]
     with pytest.raises(DataError, match=r"Row 1.*--missing"):
         run(lead, ([0, 1], [1, math.nan]), "two-party")
+
+
+async def idle(analyst):
+    return analyst.columns
+
+
+def test_one_persons_row_cannot_change_the_public_columns():
+    for data in ([(1, 2), (3, 4)], [(1, 2), (3,)], [{"hiv": 1}] * 2, [{"hiv": 1}, {"flu": 1}]):
+        assert run(idle, data).result == []
+    assert run(idle, np.ones((2, 2))).result == ["0", "1"]
+    assert run(idle, [(1, 2), (3, 4)], declare={"domain": range(5)}).result == ["0", "1"]
+    for data in ([(1, 2), (3,)], [(1, 2), 3], [{"a": 1, "b": 1}, {"b": 1, "a": 1}]):
+        with pytest.raises(DataError, match="every row must have"):
+            run(idle, data, declare={"domain": range(5)})
+    by_name = run(
+        idle, [{"b": 1, "a": 1}, {"a": 1}], declare={"domain": {"a": [0, 1], "b": [0, 1]}}
+    )
+    assert (by_name.result, by_name.skipped) == (["a", "b"], 1)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64, np.int8, np.float16])
+def test_vectorized_arithmetic_does_not_wrap_around(dtype):
+    falls = question(vectorized=True)(lambda rows: 100 * (rows[:, 1] - rows[:, 0]) < 0)
+
+    async def lead(analyst):
+        return (await analyst.ask(analyst.users, falls, NEARLY_TRUE)).values.tolist()
+
+    assert run(lead, np.array([[1, 3], [3, 1]], dtype)).result == [False, True]
+
+
+def test_a_datums_type_does_not_follow_other_peoples_data():
+    for data in ([3], [3, 150]):
+        assert repr(seen_by_questions(data, "batch", {"domain": Bounds(0.0, 100.0)})[0]) == "3.0"
+    assert seen_by_questions(pd.Series([1, None]), "batch", {"domain": ["1", "2"]}) == ["1"]
+
+
+def test_every_kind_of_null_is_an_empty_cell():
+    dates = np.array(["2020-01-02", "NaT"], "M8[ns]")
+    assert [day.year for day in seen_by_questions(dates, "batch")] == [2020]
+    assert seen_by_questions([1, pd.NA, pd.NaT], "batch") == [1]
+    assert seen_by_questions([(1.0, 2.0), (math.nan, 1.0)], "batch") == [(1.0, 2.0)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("declare", [{}, {"domain": [(0, 0), (0, 1)]}])
+def test_whole_rows_can_be_categories(engine, declare):
+    async def lead(analyst):
+        response = RandomizedResponse(40.0, [(0, 0), (0, 1)])
+        return (await analyst.ask(analyst.users, datum, response)).values.tolist()
+
+    done = run(lead, np.array([[0, 1], [0, 0]]), declare=declare, engine=engine)
+    assert done.result == [(0, 1), (0, 0)]

@@ -117,10 +117,15 @@ def test_each_entry_of_a_vector_is_charged(engine):
 
 
 def test_a_vectors_length_cannot_follow_the_data_one_user_at_a_time():
+    @question
+    def first(bits, *, count):
+        return bits[:count]
+
     async def lead(analyst):
         for user in analyst.users:
-            await analyst.ask(user, datum, RR)
+            await analyst.ask(user, first(count=user + 1), RR)
 
+    assert run(lead, [(True, True)] * 2).epsilon == 2
     with pytest.raises(AnswerError, match="one shape"):
         run(lead, [(True,), (True, False)])
 

@@ -1,6 +1,7 @@
 import runpy
 
 import attrs
+import pandas as pd
 import pytest
 import trio
 from deniable.actors import Network, datum, functionality, protocol, replay
@@ -113,3 +114,16 @@ def test_a_cut_transcript_replays_as_far_as_it_goes(median_run, tmp_path):
         again = replay(cut, example("median").median)
         assert (again.matches, again.difference) == (False, None)
         assert again.records == len(list(cut.events()))
+
+
+@pytest.mark.parametrize("names", [[8, 0, 16], {8, 0, 16}, {8: 1, 0: 1}.keys(), pd.Index([8, 0])])
+def test_scripts_get_their_own_copy_of_the_parameters(names):
+    @protocol(model="full")
+    async def spoil(analyst, *, names):
+        order = [int(name) for name in names]
+        getattr(names, "clear", list)()
+        return order
+
+    first, second = (spoil(names=names).run([0]) for _ in range(2))
+    assert first.result == second.result != []
+    assert replay(first.transcript, spoil).matches

@@ -8,6 +8,7 @@ from deniable.actors import Network, datum, each, protocol, question
 from deniable.audits import audit
 from deniable.mechanisms import (
     AtMost,
+    Bounds,
     Budget,
     Memoised,
     NoisyCount,
@@ -239,3 +240,42 @@ def test_what_voids_or_qualifies_a_claim_is_named_and_stops_the_certificate(tmp_
         found = audit(transcript)
         assert (found.is_certified, found.compositional) == (False, 1)
         assert word in str(found)
+
+
+def test_questions_are_read_as_they_stood_when_asked():
+    @protocol(model="full", domain=range(8))
+    async def shrinking(analyst):
+        left = list(range(8))
+        while left:
+            await analyst.ask(analyst.users, among(chosen=left), RandomizedResponse(1.0))
+            left.pop()
+
+    @protocol(model="full", domain=range(8))
+    async def closing(analyst, *, own):
+        for guess in range(8):
+            equals = question(lambda value, *, shift: value == guess + shift)  # noqa: B023
+            shift = each([0]) if own else 0
+            await analyst.ask(analyst.users, equals(shift=shift), RandomizedResponse(1.0))
+
+    for bound, joint in ((shrinking(), 7), (closing(own=False), 2), (closing(own=True), None)):
+        assert audit(bound.run([0]).transcript, bound).joint == (joint and pytest.approx(joint))
+
+
+@pytest.mark.parametrize("domain", [["a", "b"], list(itertools.product("ab", repeat=3))])
+def test_a_row_of_cells_is_audited_as_a_row(domain):
+    @protocol(model="full", domain=domain)
+    async def cells(analyst):
+        for at in range(3):
+            is_a = question(lambda row, *, at: row[at] == "a")
+            await analyst.ask(analyst.users, is_a(at=at), RandomizedResponse(1.0))
+
+    assert audit(cells().run([("a", "b", "b")]).transcript, cells).joint == pytest.approx(3)
+
+
+def test_a_loss_between_the_points_of_a_grid_is_not_missed():
+    @protocol(model="full", domain=Bounds(0, 100_000))
+    async def narrow(analyst):
+        await analyst.ask(analyst.users, among(chosen=[50_200]), RandomizedResponse(3.0))
+
+    found = audit(narrow().run([1]).transcript, narrow)
+    assert (found.realised, found.joint, found.is_exact) == (3, 3, False)
