@@ -5,6 +5,7 @@ exchangeable, so the sign test of an event that was chosen beforehand is exact.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import attrs
@@ -146,13 +147,11 @@ class Comparison:
         if both[0].size < 4:
             return None
         one, other = (table.split(table.size) for table in both)
-        return learn(
-            (one[0], other[0]),
-            (one[1], other[1]),
-            excess,
-            wanted=lambda name: _BLOCK not in name and "output." not in name,
-            given=_GIVEN,
-        )
+        search = partial(learn, (one[0], other[0]), (one[1], other[1]), excess, given=_GIVEN)
+        best = search(wanted=lambda name: _BLOCK not in name and "output." not in name)
+        # An extra message shows in all that it holds, and its count says so most plainly.
+        count = search(wanted=lambda name: name.startswith("“number of"), is_hasty=True)
+        return count if best and count and count.merit >= 0.85 * best.merit else best
 
     def _test(self, pair: tuple[int, int], event: Event, size: int) -> Outcome:
         sides = pair[event.favoured], pair[1 - event.favoured]

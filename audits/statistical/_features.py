@@ -204,8 +204,8 @@ def _of_list(name: str, both: Both) -> Iterator[Feature]:
 def _last(block: Array) -> Array:
     if not len(block):
         return np.full(block.shape[1], ABSENT)
-    lengths: Array = np.count_nonzero(block != ABSENT, axis=0)
-    return np.take_along_axis(block, lengths[None] - 1, 0)[0]
+    is_present = np.greater(block, ABSENT)
+    return block[is_present.sum(0) - 1, np.arange(block.shape[1])]
 
 
 def _repeats(block: Array) -> Array:

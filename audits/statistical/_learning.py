@@ -75,9 +75,9 @@ def learn(
     if not base:
         return None
     if is_hasty:
-        return _plainest(
-            (Lookup.fit([r.coding, *beside], fit) for r in _leaders(base, 1)), select, merit
-        )
+        leaders = [rated.coding for rated in _leaders(base, 1)]
+        lookups = [Lookup.fit([coding, *beside], fit) for coding in leaders]
+        return _plainest([*(coding.feature for coding in leaders), *lookups], select, merit)
     ranked = list(dict.fromkeys([*(rated.coding.feature for rated in base), *found]))
     sample = _heads(fit, 1 << 14)
     extra = [*guesses(sample, found), *derived(sample, names, ranked)]
@@ -91,9 +91,17 @@ def learn(
 def _plainest(scorers: Iterable[Scorer], select: Both, merit: Merit) -> Event:
     """The first event that comes close to the best: it makes the clearest witness."""
     events = [_threshold(scorer, select, merit) for scorer in scorers]
-    best = max(events, key=lambda event: event.merit)
-    enough = min(_close_to(best.merit, select[0].size), best.merit - min(best.doubt, 0.02))
+    ratings = np.array([(event.merit, event.doubt) for event in events])
+    enough = _close_to(events[_winner(ratings[:, 0], ratings[:, 1])].merit, select[0].size)
     return next(event for event in events if event.merit >= enough)
+
+
+def _winner(merits: Array, doubts: Array) -> int:
+    """The best, unless a far commoner event is close: of many rare ones, some are lucky."""
+    best = int(merits.argmax())
+    slack = np.clip(2 * doubts[best] - 4 * doubts, 0, 0.25)
+    rivals = np.flatnonzero((slack > 0) & (merits >= merits[best] - slack))
+    return int(rivals[merits[rivals].argmax()]) if len(rivals) else best
 
 
 def _close_to(merit: float, size: int) -> float:
@@ -209,14 +217,13 @@ def _threshold(scorer: Scorer, select: Both, merit: Merit) -> Event:
         tried = _places(len(scores))
         sides = (scorer.favoured,) if isinstance(scorer, Rule) else (int(not is_above),)
         for favoured in (0, 1) if isinstance(scorer, Feature) else sides:
-            merits = merit(hits[favoured][tried], hits[1 - favoured][tried], size)
-            at = int(merits.argmax())
+            more, fewer = hits[favoured][tried], hits[1 - favoured][tried]
+            merits = merit(more, fewer, size)
+            doubts = merits - merit(more, np.minimum(size, fewer + np.sqrt(fewer + 1)), size)
+            at = _winner(merits, doubts)
             if isinstance(scorer, Rule):  # the fewest conditions
                 at = int(np.flatnonzero(merits >= _close_to(merits[at], size))[-1])
-            threshold = float(scores[order][tried[at]])
-            more, fewer = hits[favoured][tried[at]], hits[1 - favoured][tried[at]]
-            unlucky = merit(more, np.minimum(size, fewer + np.sqrt(fewer + 1)), size)
-            doubt = float(merits[at] - unlucky)
+            threshold, doubt = float(scores[order][tried[at]]), float(doubts[at])
             rating = float(merits[at]) - 2 * doubt * _is_opaque(scorer), doubt
             events.append(Event(scorer, threshold, is_above, favoured, *rating, select[favoured]))
     return max(events, key=lambda event: event.merit)

@@ -6,7 +6,7 @@ and 1. A protocol owes no privacy to inputs that it was not written for.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import Any, NamedTuple
 
 import attrs
@@ -254,7 +254,7 @@ def _candidates(bound: Bound[Any], observers: Observers, varied: int | None) -> 
         yield Stage(observers, varied, levels, sizes, dict(instance.parameters))
 
 
-def _public_seeds(bound: Bound[Any], stage: Stage) -> list[bool]:
+def _fixings(bound: Bound[Any], stage: Stage) -> list[bool]:
     """Whether to leave public coins fresh, and whether to fix them: a pad that all know is none."""
     views = Views(bound, is_common=True)
     scenes = [stage.scene((1,), (1, 0, 1), seed) for seed in range(8)]
@@ -271,20 +271,25 @@ def _runs(bound: Bound[Any], scene: Scene) -> bool:
 
 
 def any_links(bound: Bound[Any], stage: Stage) -> list[Link]:
-    """All pairs of the others' inputs that agree on what the protocol admits to leaking."""
+    """All pairs of the others' inputs that run, and agree on the declared leak."""
     links: list[Link] = []
-    for number, (own, is_fixed) in enumerate(
-        product(stage.own_patterns, _public_seeds(bound, stage))
-    ):
-        scenes = {
-            p: stage.scene(own, p, number if is_fixed else None) for p in stage.hidden_patterns
-        }
-        leaks = {p: leaked(bound, scene) for p, scene in scenes.items() if _runs(bound, scene)}
-        links += [
-            Link(scenes[p], scenes[q], sum(abs(a - b) for a, b in zip(p, q, strict=True)))
-            for p, q in combinations(leaks, 2)
-            if alike(leaks[p], leaks[q])
-        ]
+    fixings: list[bool] = []
+    for number, own in enumerate(stage.own_patterns):
+        leaks: dict[tuple[int, ...], Packed] = {}
+        for pattern in stage.hidden_patterns:
+            with suppress(ArithmeticError, ValueError):  # then it is no input of this protocol
+                leaks[pattern] = leaked(bound, stage.scene(own, pattern, None))
+        pairs = [(p, q) for p, q in combinations(leaks, 2) if alike(leaks[p], leaks[q])]
+        usable = [p for p in sorted({*chain(*pairs)}) if _runs(bound, stage.scene(own, p, None))]
+        if usable:
+            fixings = fixings or _fixings(bound, stage)
+        for is_fixed in fixings:
+            scenes = {p: stage.scene(own, p, number if is_fixed else None) for p in usable}
+            links += [
+                Link(scenes[p], scenes[q], sum(abs(a - b) for a, b in zip(p, q, strict=True)))
+                for p, q in pairs
+                if p in scenes and q in scenes
+            ]
     return links
 
 
@@ -297,7 +302,7 @@ def neighbour_links(bound: Bound[Any], stage: Stage, trial: Run[Any]) -> list[Li
     )
     changes = [((0, 0), (last, 0)), ((1, 1), (1, 0) if stage.sizes[1] > 1 else (0,))]
     # A δ may pay for unlucky public coins, so then they stay fresh.
-    fixings = [False] if budget and budget.delta else _public_seeds(bound, stage)
+    fixings = [False] if budget and budget.delta else _fixings(bound, stage)
     longer = attrs.evolve(stage, sizes=(stage.sizes[0], stage.sizes[1] + 1))
     links: list[Link] = []
     for (number, (one, other)), is_fixed in product(enumerate(changes), fixings):

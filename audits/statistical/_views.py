@@ -89,7 +89,7 @@ def view_test(
     tried = (
         f"The view of {watchers}, given the output, on {comparison.compared:,} "
         f"pair{'s' * (comparison.compared > 1)} of inputs, with {comparison.size:,} runs of each "
-        "input for the most promising."
+        f"input for the most promising{', too few to show a leak' * (comparison.size < 32)}."
     )
     if outcome is None:
         return Finding(AUDIT, "nothing found", tried)
