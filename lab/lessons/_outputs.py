@@ -210,7 +210,9 @@ def _errors(sweep: Sweep) -> dict[str, list[Any]]:
         name = ", ".join(settings if is_alone else [row.protocol, *settings])
         lines.setdefault(name, {})[row.parameters.get(across)] = row.error
     values = list(dict.fromkeys(value for line in lines.values() for value in line))
-    return {across: values} | {name: [*map(line.get, values)] for name, line in lines.items()}
+    names = lines if len(lines) > 1 else ["mean error"]
+    errors = ([*map(line.get, values)] for line in lines.values())
+    return {across: values} | dict(zip(names, errors, strict=True))
 
 
 def _lines(columns: Mapping[str, Sequence[Any]], path: Path) -> None:
