@@ -10,7 +10,7 @@ from ..mechanisms import AnswerError, Array, Rows
 from ..transcripts import Each
 from ._containers import as_data
 from ._data import Data, Numbers, combined, distinct, read_only
-from ._errors import ScriptError
+from ._errors import DEVICE_FAULTS, ScriptError
 from ._questions import Question, datum
 
 Encode = Callable[[Sequence[Any] | Array], Array]
@@ -71,7 +71,10 @@ class Answerer:
         }
         is_all = isinstance(rows, slice) and size == len(self.data)
         arrays = self.data.whole if is_all else self.data.arrays(rows)
-        answers: Array = np.asarray(question.form.function(arrays, **parameters))
+        returned = question.form.function(arrays, **parameters)
+        if hasattr(returned, "mask") and hasattr(returned, "filled"):
+            raise ScriptError(f"{question.name} returns a masked array. Everybody needs an answer.")
+        answers: Array = np.asarray(returned)
         if answers.shape[:1] != (size,):
             raise ScriptError(
                 f"The vectorized question {question.name} must return one answer for each row, "
@@ -102,7 +105,7 @@ class Answerer:
 
     def first_failure(
         self, rows: Rows, question: Question[...], encode: Encode
-    ) -> tuple[int, Exception] | None:
+    ) -> tuple[int, BaseException] | None:
         """The lowest row on which the question fails. Both engines report this same error."""
         numbers = np.asarray(rows)
         places = np.argsort(numbers)
@@ -112,7 +115,7 @@ class Answerer:
         for place, row in zip(places.tolist(), numbers[places].tolist(), strict=True):
             try:
                 self.alone(row, question, place, encode)
-            except Exception as error:
+            except DEVICE_FAULTS as error:
                 return row, error
         return None
 

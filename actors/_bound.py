@@ -11,12 +11,14 @@ from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts.records import MAX_USERS, Model
 from ._containers import as_data
 from ._launch import Engine, Launch, Settings, budget_of
+from ._nesting import check_nesting
 from ._network import Network
 from ._outcome import Instance, Run
 from ._parsing import Domains, as_domain, parse, usable
 from ._performance import off_loop
 from ._plan import Script, named_parameters
 from ._private_views import Wanted
+from ._roles import Actor
 from ._world import Intercept
 
 if TYPE_CHECKING:
@@ -113,7 +115,10 @@ class Bound(Generic[R]):
     async def __call__(self, analyst: Any) -> R:
         """Run the leading script inside another protocol, on anything that acts as its actor."""
         plan = self.protocol.plan
-        script = plan.fill(plan.scripts[plan.leader], plan.with_defaults(self.parameters), skip=1)
+        values = plan.with_defaults(self.parameters)
+        if isinstance(analyst, Actor):
+            check_nesting(plan, values, analyst.header)
+        script = plan.fill(plan.scripts[plan.leader], values, skip=1)
         return await script(analyst)
 
     @property

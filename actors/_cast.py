@@ -60,7 +60,7 @@ class Cast:
         if isinstance(who, str | int) or not hasattr(who, "__iter__"):
             raise ScriptError(
                 f"{who!r} names nobody. Use a user's row number, a group of users, or one of: "
-                f"{', '.join(self._orders)}."
+                f"{', '.join(self._orders)}. A functionality replies to its `leader`."
             )
         return Rows(who)
 

@@ -55,10 +55,9 @@ def _wait(runtime: Runtime, seat: Seat) -> str:
             f"for an answer from {_some(silent)}, whose script has not called user.answer(); "
             "give ask() a timeout= to go on without"
         )
-    kind, sender = waits_for
-    wanted = (
-        "a message" if kind is object else f"a message of type {getattr(kind, '__name__', kind)}"
-    )
+    kinds, sender = waits_for
+    names = " or ".join(kind.__name__ for kind in kinds)
+    wanted = "a message" if object in kinds else f"a message of type {names}"
     source = "" if sender is None else f" from {name_of(sender)}"
     unread = sorted({type(envelope.value).__name__ for envelope in seat.unread.get(None, ())})
     return f"for {wanted}{source}" + (f" (unread: {', '.join(unread)})" if unread else "")

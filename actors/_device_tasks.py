@@ -11,6 +11,7 @@ import trio
 
 from ._conductor import all_blocked
 from ._devices import Devices
+from ._errors import DEVICE_FAULTS
 from ._mailbox import Mailbox, Parcel
 from ._world import DeviceError, Disclosure
 
@@ -25,14 +26,14 @@ class _Tray:
     def __init__(self, question: Callable[[int, Any], Any], size: int) -> None:
         self.question, self.size = question, size
         self.answers: dict[int, Any] = {}
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self.done: Mailbox[None] = Mailbox()
 
     def take(self, row: int, datum: Any) -> None:
         answers = self.answers
         try:
             answers[row] = self.question(row, datum)
-        except Exception as error:
+        except DEVICE_FAULTS as error:
             answers[row] = self.error = error
         if len(answers) == self.size:
             self.done.send_nowait(None)

@@ -12,7 +12,7 @@ from ..mechanisms import RAGGED, AnswerError, Array, Coins, Randomizer, Rows, en
 from ..transcripts import pack, unpack
 from ..transcripts.records import Address, encode
 from ._answering import Answerer, Encode
-from ._errors import ScriptError
+from ._errors import DEVICE_FAULTS, ScriptError
 from ._parsing import Holding
 from ._world import DeviceError, Disclosure
 
@@ -32,7 +32,7 @@ class Devices:
         return self.coins.fork(encode(("actor", address))).bytes(16)
 
     def consult(
-        self, disclosure: Disclosure, gathered: Sequence[Any] | Exception | None = None
+        self, disclosure: Disclosure, gathered: Sequence[Any] | BaseException | None = None
     ) -> None:
         """Fill in the true answers: those that users' tasks `gathered`, or else computed here."""
         holder, mechanism = disclosure.holder, disclosure.instance.mechanism
@@ -57,7 +57,7 @@ class Devices:
                 self._check_shape(disclosure, codes.shape[1:], encoder)
         except DeviceError:
             raise
-        except Exception as error:
+        except DEVICE_FAULTS as error:
             raise DeviceError(error, holder or disclosure.rows) from None
         is_total = holder is not None and mechanism.on_totals
         disclosure.exact = self._total(codes, holder) if is_total else codes
@@ -68,10 +68,10 @@ class Devices:
         try:
             if gathered is None:
                 return answerer.codes(rows, disclosure.question, encoder)
-            if isinstance(gathered, Exception):
+            if isinstance(gathered, BaseException):
                 raise gathered
             return encoder(gathered)
-        except Exception:
+        except DEVICE_FAULTS:
             failure = answerer.first_failure(rows, disclosure.question, encoder)
             if failure is None:
                 raise
@@ -136,7 +136,7 @@ class Devices:
                 instance.samplers[holder] = sampler
             coins = self.coins.for_rows(rows.numbers, label)
             reports = sampler(exact, _ONLY_ROW if is_own else rows, coins)
-        except Exception as error:
+        except DEVICE_FAULTS as error:
             raise DeviceError(error, holder or rows) from None
         reports.setflags(write=False)
         return reports

@@ -2,6 +2,9 @@
 
 from ..transcripts import Transcript
 
+DEVICE_FAULTS = (Exception, SystemExit)
+"""What a question may raise. No script can catch it."""
+
 
 class ModelError(Exception):
     """A script broke the declared model. Nothing was released."""

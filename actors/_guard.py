@@ -4,13 +4,26 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from ..mechanisms import BudgetError, Ledger, Mechanism, Randomizer, Refusal, Rows
-from ..transcripts import Each, Turns, name_of, pack, pack_named, unpack
+from ..transcripts import Each, Known, Turns, name_of, pack, pack_named, unpack
 from ..transcripts.records import Definition, Header, Query, key_of
+from ._data import read_only
 from ._errors import ModelError, ScriptError
 from ._questions import Question
 from ._seats import Seat, Usage
 from ._world import Disclosure
+
+_MUTABLE: tuple[type, ...] = (list, dict, set, np.ndarray)
+
+
+def _detached(value: Any) -> Any:
+    """A question that changed its script's own list or array would hand it the datum."""
+    if value.__class__ is np.ndarray:
+        return read_only(value)
+    known = Known()
+    return unpack(pack(value, known), known)
 
 
 class Guard:
@@ -51,6 +64,8 @@ class Guard:
                 raise ScriptError(
                     f"each() gives {name} {len(value.values):,} values for {len(rows):,} rows."
                 )
+            if isinstance(value, _MUTABLE):
+                question = Question(form, question.parameters | {name: _detached(value)})
         bounds = sensitivity and (sensitivity.l1, sensitivity.l2)
         parameters = pack_named(question.parameters)
         query = Query(
@@ -149,4 +164,5 @@ class Guard:
             self.ledger.charge(rows, instance.cost, answers, instance)
         except Refusal as refusal:
             who = name_of(refusal.row) if holder is None else f"everyone in {holder}'s table"
-            raise BudgetError(f"In round {round}, {who} {refusal}") from None
+            reason = f"In round {round}, {who} {refusal} The mechanism is {instance.mechanism}."
+            raise BudgetError(reason) from None

@@ -83,7 +83,7 @@ class Launch:
         self._is_shaped = hasattr(first, "shape") or isinstance(first, Mapping | Data)
         values = plan.with_defaults(given)
         if settings.categories_from_data:
-            values |= _read_from_data(plan, values, sources)
+            values |= _read_from_data(plan, values, sources, settings.missing)
         # Scripts get copies that have been through a transcript, exactly as in a replay.
         known = Known()
         public_values = pack_named(
@@ -92,6 +92,11 @@ class Launch:
         self._values = values = values | unpack_named(public_values, known)
         domain = as_domain(plan.hook("domain", values))
         self._holdings = _holdings(sources, domain, settings)
+        if settings.scripts and any(held.skipped for held in self._holdings.values()):
+            raise DataError(
+                "Users are numbered without those who have an empty cell, so scripts= would reach "
+                "the wrong rows. Drop those rows first, or give them a value with missing=."
+            )
         coins = Coins(settings.seed)
         self._private = Coins.from_key(coins.fork("private").bytes(16)).fork(plan.name)
         public = coins if settings.public_seed is None else Coins(settings.public_seed)
@@ -202,7 +207,7 @@ def _sources(plan: Plan, data: Any, settings: Settings) -> dict[str | None, Data
 
 
 def _read_from_data(
-    plan: Plan, values: Mapping[str, Any], sources: Mapping[str | None, Data]
+    plan: Plan, values: Mapping[str, Any], sources: Mapping[str | None, Data], missing: Any
 ) -> dict[str, Any]:
     wanted = [name for name in ("categories", "low", "high") if name in plan.public_parameters]
     wanted = [name for name in wanted if values.get(name) is None]
@@ -210,7 +215,7 @@ def _read_from_data(
         raise ParameterError(f"{plan.name} has no categories or bounds left to read from the data.")
     data = next(iter(sources.values()))
     columns = data.columns if isinstance(data, Table) else {"": data}
-    seen = {name: observed_values(column) for name, column in columns.items()}
+    seen = {name: observed_values(column, missing) for name, column in columns.items()}
     if not all(seen.values()):
         raise DataError(_NOBODY)
     lows, highs = ([values[end] for values in seen.values()] for end in (0, -1))

@@ -1,6 +1,8 @@
 """Checks data against its domain before a run, and sets aside those with an empty cell."""
 
+import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
 
@@ -226,12 +228,16 @@ def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Arr
     return Table(columns), empty
 
 
-def observed_values(data: Data) -> list[Any]:
+def observed_values(data: Data, missing: Any) -> list[Any]:
     """The distinct values that occur, sorted. Publishing them is a leak that no ε covers."""
     held = data.plain(distinct(*data.coded)[0]) if len(data) else []
+    if isinstance(missing, str) and all(isinstance(value, int | float) for value in held):
+        with suppress(AnswerError):  # typed on the command line, for a column of numbers
+            missing = Bounds(-(2**1000), 2**1000).parse(missing)
+    held.append(missing)
     spellings: dict[Any, Any] = {}
     for value in sorted((v for v in held if v is not None and v == v), key=_sort_key):
-        text = value.strip() if isinstance(value, str) else None
+        text = unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else None
         if text != "":
             spellings.setdefault(value if text is None else text.casefold(), text or value)
     return list(spellings.values())

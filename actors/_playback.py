@@ -49,6 +49,7 @@ class Playback(World):
         watch: Watch | None,
     ) -> None:
         self._runtime, self._asking, self._played = runtime, asking, played
+        self._widths: dict[str, int] = {}
         self._watch, self._consulted = watch, dict[int, Disclosure]()
         self.recorded, self.replayed = Glossary(runtime.header), Glossary(runtime.header)
         self._deeds = transcript.deeds(self.recorded)
@@ -82,7 +83,9 @@ class Playback(World):
     def consult(self, seat: Seat, disclosure: Disclosure, ahead: int = 0) -> None:
         deed = self._upcoming(seat.address, ahead)
         if isinstance(deed, (Ask, Release)) and deed.query.name == disclosure.query.name:
-            disclosure.query.width = deed.query.width
+            self._widths[deed.query.name] = deed.query.width
+        # An ask that was refused is in no record, so it is taken to be as wide as the last.
+        disclosure.query.width = self._widths.get(disclosure.query.name, 0)
         if self._watch:
             self._consulted[id(disclosure.query)] = disclosure
 

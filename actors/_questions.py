@@ -1,8 +1,8 @@
 """Questions: the only code that sees data."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from typing import Any, Concatenate, Generic, ParamSpec, overload
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any, Concatenate, Generic, ParamSpec, cast, overload
 
 import attrs
 import numpy as np
@@ -143,6 +143,8 @@ def datum(value: Any) -> Any:
 
 def each(values: Iterable[Any]) -> Any:
     """Give every row that is asked its own value of a question's parameter, in the order asked."""
+    if isinstance(cast(object, values), Mapping | Set | str):
+        raise ScriptError(f"each() takes a list or array in the order asked, not {values!r:.60}.")
     if isinstance(values, Rows | range):  # a range stays three numbers in the transcript
         return Each(Rows(values))
     if hasattr(values, "__array__"):

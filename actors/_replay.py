@@ -18,6 +18,7 @@ from ..transcripts import (
     brief,
     name_of,
     pack,
+    pack_named,
     unpack_named,
 )
 from ..transcripts.records import Address, Deed, End, Message, Opened
@@ -185,7 +186,9 @@ def _known(plan: Plan) -> Known:
                 value = value.form.function
             if isinstance(value, type | Protocol) or inspect.isfunction(value):
                 known.setdefault(value.__qualname__, value)
-    return known | {"Bound": Bound}
+    defaults = Known()
+    pack_named(plan.with_defaults({}), defaults)
+    return known | defaults | {"Bound": Bound}
 
 
 def _first_line(plan: Plan) -> str:

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Self, TypeVar, get_args, get_origin, overload
+from typing import Any, Self, TypeVar, overload
 
 import trio
 
 from ..mechanisms import Answers, Coins, DeclaredMechanism, Mechanism, NoisyCount, Randomizer
 from ..transcripts import name_of
-from ..transcripts.records import Address, encode
+from ..transcripts.records import Address, Header, encode
 from ._asking import HONEST, Asking, Request
 from ._cast import Who
 from ._devices import Devices
@@ -18,7 +18,7 @@ from ._groups import Holder, Users
 from ._network import Network
 from ._questions import Question
 from ._runtime import Runtime
-from ._seats import Seat
+from ._seats import Seat, kinds_of
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -38,6 +38,11 @@ class Actor:
     def address(self) -> Address:
         """What others send to: a user's row number, or a role's name."""
         return self._seat.address
+
+    @property
+    def header(self) -> Header:
+        """All that is public before the run starts."""
+        return self._runtime.header
 
     @property
     def leader(self) -> str:
@@ -107,12 +112,10 @@ class Actor:
         """`receive`, giving (sender, message)."""
         runtime = self._runtime
         runtime.enter(self._seat)
-        if isinstance(origin := get_origin(kind), type) and origin.__name__ != "UnionType":
-            kind = origin  # list[int] is checked as list
-        for named in get_args(kind) or (kind,):
-            if isinstance(named, type):
-                runtime.known.setdefault(named.__qualname__.rpartition("<locals>.")[2], named)
-        envelope = await self._seat.receive(kind, sender, runtime.known)
+        kinds = kinds_of(kind)
+        for named in kinds:
+            runtime.known.setdefault(named.__qualname__.rpartition("<locals>.")[2], named)
+        envelope = await self._seat.receive(kinds, sender, runtime.known)
         return envelope.sender, float(envelope.value) if kind is float else envelope.value
 
 

@@ -1,7 +1,8 @@
 """What the runtime keeps about each actor that has a script."""
 
 from collections import OrderedDict
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import attrs
 import trio
@@ -9,6 +10,7 @@ import trio
 from ..mechanisms import Cost, Counter, Mechanism, Sampler
 from ..transcripts import Foreign, Known, Packed, unpack
 from ..transcripts.records import Address
+from ._errors import ScriptError
 from ._mailbox import Mailbox
 
 
@@ -21,12 +23,26 @@ class Envelope:
     value: Any
     packed: Packed = None
 
-    def holds(self, kind: Any, known: Known) -> bool:
+    def holds(self, kinds: tuple[type, ...], known: Known) -> bool:
+        """As in annotations, an int will do for a float. A bool will do for neither."""
         if isinstance(self.value, Foreign):  # played back, of a class that is only now named
             self.value = unpack(self.packed, known)
-        if type(self.value) is bool and kind in (int, float):
-            return False
-        return isinstance(self.value, (int, float) if kind is float else kind)
+        if type(self.value) is bool:
+            return any(kind is not int and issubclass(bool, kind) for kind in kinds)
+        return isinstance(self.value, kinds) or (type(self.value) is int and float in kinds)
+
+
+def kinds_of(annotation: Any) -> tuple[type, ...]:
+    """The classes that an annotation allows; `list[int]` is checked as `list`."""
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType) or annotation.__class__ is tuple:
+        return tuple(k for each in get_args(annotation) or annotation for k in kinds_of(each))
+    kind = (
+        object if annotation is Any else type(None) if annotation is None else origin or annotation
+    )
+    if not isinstance(kind, type):
+        raise ScriptError(f"receive takes a type, or a union of types, not {annotation!r}.")
+    return (kind,)
 
 
 @attrs.define(eq=False)
@@ -72,20 +88,22 @@ class Seat:
         """False once its script has ended or failed."""
         return self.task is not None
 
-    async def receive(self, kind: Any, sender: Address | None, known: Known) -> Envelope:
+    async def receive(
+        self, kinds: tuple[type, ...], sender: Address | None, known: Known
+    ) -> Envelope:
         """The earliest message that fits. Others wait for a later call, as all do if cancelled."""
         for envelope in self.unread.get(sender, ()):
-            if envelope.holds(kind, known):
+            if envelope.holds(kinds, known):
                 await trio.lowlevel.checkpoint()
                 for shelf in (None, envelope.sender):
                     del self.unread[shelf][envelope]
                 break
         else:
-            self.waits_for = kind, sender
+            self.waits_for = kinds, sender
             try:
                 while True:
                     envelope = await self.mailbox.receive()
-                    if sender in (None, envelope.sender) and envelope.holds(kind, known):
+                    if sender in (None, envelope.sender) and envelope.holds(kinds, known):
                         break
                     for shelf in (None, envelope.sender):
                         self.unread.setdefault(shelf, OrderedDict())[envelope] = None

@@ -56,7 +56,7 @@ Intercept = Callable[[Passage, Callable[[], Any]], Any]
 class DeviceError(Exception):
     """Carries an error from a device, which ends the run without passing through the script."""
 
-    def __init__(self, error: Exception, where: Address | Rows) -> None:
+    def __init__(self, error: BaseException, where: Address | Rows) -> None:
         self.error, self.where = error, where
 
 

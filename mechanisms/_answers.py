@@ -1,7 +1,7 @@
 """The reports that a group gave to one question."""
 
 from collections.abc import Iterable
-from typing import Any, Generic, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
 
 import attrs
 import numpy as np
@@ -14,7 +14,12 @@ from ._sketch import Sketch
 from ._table import TableRandomizer
 from ._window import BoundedMean
 
-E = TypeVar("E", covariant=True)
+if TYPE_CHECKING:  # a default, so that `receive(Answers)` passes a strict check
+    import typing_extensions
+
+    E = typing_extensions.TypeVar("E", covariant=True, default=Any)
+else:
+    E = TypeVar("E", covariant=True)
 
 
 @attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
@@ -47,7 +52,12 @@ class Answers(Generic[E]):
 
         It is the mean of numeric or yes/no answers, and otherwise maps each category to its
         share. `categories` asks for the shares of the given answers, or of all with `True`.
+        One person's answers are not independent, so pooling them does not narrow the interval.
         """
+        found, factor = self._estimate(categories), _crowding(self.users)
+        return found if factor == 1 else _widened(found, factor)
+
+    def _estimate(self, categories: Iterable[Any] | Literal[True] | None) -> Any:
         whole = estimate_reports(self.mechanism, self.reports)
         if categories is None:
             return whole
@@ -106,3 +116,22 @@ class Answers(Generic[E]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} answers by {self.mechanism}>"
+
+
+def _crowding(users: Rows | None) -> float:
+    """How much wider an interval must be, at worst, if some people answered more than once."""
+    numbers = range(0) if users is None else users.numbers
+    if isinstance(numbers, range) or (numbers[1:] > numbers[:-1]).all():
+        return 1.0
+    times = np.unique(numbers, return_counts=True)[1]
+    return float(np.sqrt(np.square(times).sum() / len(numbers)))
+
+
+def _widened(found: Any, factor: float) -> Any:
+    if isinstance(found, Estimate):
+        value = found.value
+        low, high = (value + factor * (end - value) for end in (found.low, found.high))
+        return Estimate(value, low, high)
+    if found.__class__ is dict:
+        return {name: _widened(each, factor) for name, each in found.items()}
+    return [_widened(each, factor) for each in found] if found.__class__ is list else found

@@ -27,9 +27,9 @@ def _check_delta(value: Any) -> float:
 class Budget:
     """The most that any one person may lose in a run.
 
-    With δ > 0 a run keeps its books in one of two ways: `"sum"` adds up (ε, δ) pairs, and
-    `"zcdp"` adds up ρ. Switching midway could spend δ twice, so `"auto"` lets the run's first
-    release decide: `"sum"` if that has an (ε, δ) price, else `"zcdp"`.
+    With δ > 0 a person's books are kept in one of two ways: `"sum"` adds up (ε, δ) pairs, and
+    `"zcdp"` adds up ρ. Switching midway could spend δ twice, so `"auto"` lets their first release
+    decide: `"sum"` if that has an (ε, δ) price, else `"zcdp"`.
     """
 
     epsilon: float = attrs.field(converter=check_epsilon)

@@ -18,6 +18,7 @@ from ._rows import Rows
 _SLACK = 1 + 1e-9  # three questions at ε/3 must fit ε
 _ROUNDING = 1e-15  # odds of math.exp(ε) carry this much error, however small ε is
 _FEW = 1024
+_BOOKS = ("auto", "sum", "zcdp")
 
 Undo = list[Callable[[], None]]
 
@@ -82,6 +83,7 @@ class Ledger:
         self._limit = budget.epsilon * _SLACK + _ROUNDING if budget else math.inf
         self._delta = budget.delta if budget else 0.0
         self._books = budget.composition if budget and budget.delta else "pure"
+        self._chosen = _Tally(size)  # under "auto": each person's place in _BOOKS
         self._epsilon = _Tally(size)
         self._second = _Tally(size)  # δ or ρ, as the books say
         self._served: dict[Hashable, _Tally] = {}
@@ -107,6 +109,16 @@ class Ledger:
     def _spend(self, rows: Rows, cost: Cost, answers: int) -> None:
         books, epsilon, second = self._books, cost.epsilon * answers, 0.0
         if books == "auto":
+            chosen = self._chosen.held(rows)
+            first = chosen if isinstance(chosen, float) else chosen[0]
+            if _any(chosen != first):
+                with self.all_or_nothing():
+                    for place in np.unique(chosen):
+                        self._spend(rows[np.flatnonzero(chosen == place)], cost, answers)
+                return
+            books = _BOOKS[int(first)]
+        is_first = books == "auto"
+        if is_first:
             books = "sum" if cost.approximate else "zcdp"
         if books == "zcdp":
             second = cost.rho * answers
@@ -121,7 +133,8 @@ class Ledger:
         if over is not False and _any(over):
             row = rows[int(np.argmax(over))]
             raise Refusal(row, self._explain(Rows([row]), books, epsilon, second))
-        self._books = books
+        if is_first:
+            self._chosen.add(rows, _BOOKS.index(books), self._undo)
         self._epsilon.add(rows, epsilon, self._undo)
         if second:
             self._second.add(rows, second, self._undo)
@@ -152,30 +165,32 @@ class Ledger:
     @contextmanager
     def all_or_nothing(self) -> Generator[None]:
         """Take back the block's charges if it raises."""
-        undo: Undo = []
-        self._undo, books = undo, self._books
+        outer, undo = self._undo, Undo()
+        self._undo = undo
         try:
             yield
         except BaseException:
             for step in reversed(undo):
                 step()
-            self._books = books
             raise
         finally:
-            self._undo = None
+            self._undo = outer
+        if outer is not None:
+            outer += undo
 
     def most_spent(self) -> tuple[float, float]:
         """The (ε, δ) of whoever lost most; δ is 0 where the pure costs fit the budget."""
         everyone = Rows(range(self._size))
         epsilon, second = self._epsilon.held(everyone), self._second.held(everyone)
-        if self._books != "zcdp":
+        if self._books in ("pure", "sum"):
             return float(np.max(epsilon)), float(np.max(second))
-        epsilon, second = np.broadcast_arrays(epsilon, second)
+        is_sum = self._chosen.held(everyone) == _BOOKS.index("sum")
+        epsilon, second, is_sum = np.broadcast_arrays(epsilon, second, is_sum)
         fits = epsilon <= self._limit
-        pure = float(epsilon[fits].max(initial=0.0))
+        most = float(epsilon[fits].max(initial=0.0))
         if fits.all():
-            return pure, 0.0
-        return max(pure, epsilon_of_rho(float(second[~fits].max()), self._delta)), self._delta
+            return most, float(second[is_sum].max(initial=0.0))
+        return max(most, epsilon_of_rho(float(second[~fits].max()), self._delta)), self._delta
 
 
 def _any(flags: Any) -> bool:

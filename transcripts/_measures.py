@@ -11,6 +11,7 @@ from ._values import Packed
 
 _SCALAR_BYTES = 8
 _TOLERANCE = 1e-9
+_NEAR_ZERO = 1e-13
 
 
 def public_size(packed: Packed) -> int:
@@ -42,7 +43,7 @@ def alike(one: Packed, other: Packed) -> bool:
     """Equality, with floats to 1e-9: their last bits may differ between machines."""
     if isinstance(one, float) and isinstance(other, float):
         both_nan = one != one and other != other
-        return both_nan or math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+        return both_nan or math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=_NEAR_ZERO)
     if type(one) is not type(other):
         return False
     if isinstance(one, msgspec.Struct):
@@ -55,5 +56,5 @@ def alike(one: Packed, other: Packed) -> bool:
     parts = cast(list[Any], one)
     if parts[:1] == ["array"] and parts[:4] == other[:4] and parts[1][0] in "fc":
         arrays = unpack_numbers(*parts[1:]), unpack_numbers(*other[1:])
-        return np.allclose(*arrays, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
+        return np.allclose(*arrays, rtol=_TOLERANCE, atol=_NEAR_ZERO, equal_nan=True)
     return len(parts) == len(other) and all(map(alike, parts, other))

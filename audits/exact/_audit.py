@@ -134,7 +134,8 @@ def audit(
     listed = _listing(transcript, domain) if header.users else None
     universe = listed if isinstance(listed, Universe) else None
     code, mismatch = (Code(), None) if protocol is None else code_of(transcript, protocol, universe)
-    turns, faults = read_turns(transcript, code)
+    wanted = claim if claim is None or isinstance(claim, Budget) else Budget(claim)
+    turns, faults = read_turns(transcript, code, wanted)
     local = [turn for turn in turns if isinstance(turn.who, Rows)]
     limits: list[str] = []
     found = None
@@ -144,7 +145,6 @@ def audit(
         limits.append("A curator's or party's table has only the sum of its mechanisms' costs.")
 
     stated = Budget(transcript.epsilon, transcript.delta or 0.0) if transcript.epsilon else None
-    wanted = claim if claim is None or isinstance(claim, Budget) else Budget(claim)
     wanted = wanted or transcript.budget or stated
     charged, overspent = _recharged(transcript, turns, wanted)
     if overspent:
@@ -163,6 +163,10 @@ def audit(
     has_figures = is_known and found is not None and _has_structure(local, universe)
     compositional = _table_sum(turns) if found is None else float(found.compositional.max())
     qualifications = [*transcript.caveats]
+    if universe is not None and not header.built_in:
+        limits.append(
+            "This takes the script's questions to be those that ran: only names are recorded."
+        )
     if any(turn.query.vectorized for turn in turns):
         limits.append(
             "Vectorized questions are trusted not to mix rows; `deniable probe` tests that."
@@ -181,7 +185,7 @@ def audit(
         is_certified=not witness and is_known and len(qualifications) == len(header.notes),
         qualifications=qualifications,
         limits=limits if header.guarded else [],
-        worst_users=_worst(found, has_figures) if found and header.guarded else [],
+        worst_users=_worst(found, has_figures) if found and header.guarded and local else [],
         losses=found if header.guarded else None,
         turns=local,
         universe=universe,

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from ...actors import Bound, Protocol, Question, replay
-from ...mechanisms import Array, AtMost, Cost, Mechanism, Memoised, Repeated, Rows
+from ...mechanisms import Array, AtMost, Budget, Cost, Mechanism, Memoised, Repeated, Rows
 from ...transcripts import (
     Glossary,
     Inquiry,
@@ -150,9 +150,11 @@ def code_of(
     return code, None
 
 
-def read_turns(transcript: Transcript, code: Code) -> tuple[list[Turn], list[str]]:
+def read_turns(
+    transcript: Transcript, code: Code, claim: Budget | None = None
+) -> tuple[list[Turn], list[str]]:
     """The turns, and what the records get wrong about their own prices and rounds."""
-    glossary, budget = Glossary(transcript.header), transcript.budget
+    glossary, budget = Glossary(transcript.header), claim or transcript.budget
     turns: list[Turn] = []
     asks: dict[int, Turn] = {}
     prices: dict[int, Cost] = {}

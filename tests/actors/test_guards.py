@@ -1,5 +1,7 @@
+import contextlib
 import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -18,6 +20,7 @@ from deniable.actors import (
 from deniable.mechanisms import (
     AnswerError,
     AtMost,
+    Bounds,
     Budget,
     NoisyCount,
     ParameterError,
@@ -325,6 +328,8 @@ async def from_two_tasks(analyst):
             ScriptError,
             "1 values for 20",
         ),
+        (lambda a: each({0: 1}), ScriptError, "in the order asked"),
+        (lambda a: a.receive("text"), ScriptError, "takes a type"),
         (lambda a: a.ask(a.curator, datum, RR), ModelError, "no curator"),
         (lambda a: a.send("bob", 1), ScriptError, "names nobody"),
         (lambda a: a.send(0, object()), TypeError, "cannot hold"),
@@ -352,3 +357,65 @@ def test_only_unguarded_scripts_read_their_input_and_then_no_epsilon_is_claimed(
     done = run(lead, [7], declare={"user": tell, "guarded": False})
     assert (done.result, done.epsilon, done.delta) == (7, None, None)
     assert done.transcript.caveats[0].startswith("Unguarded")
+
+
+def test_a_nested_protocol_keeps_what_its_sensitivity_rests_on():
+    total = question(sensitivity=100)(lambda rows: int(rows.sum()))
+
+    @protocol(model="central", domain=Bounds(0, 100))
+    async def inner(analyst):
+        return await analyst.ask(analyst.curator, total, NoisyCount(1e6))
+
+    async def outer(analyst):
+        return await inner()(analyst)
+
+    assert run(outer, [1, 10**6], "central", {"domain": Bounds(0, 50)}).result == 51
+    for declare in ({}, {"domain": Bounds(0, 101)}, {"neighbours": "add-remove"}):
+        with pytest.raises(ModelError, match="inner relies on"):
+            run(outer, [1, 10**6], "central", declare)
+
+
+def test_each_persons_first_release_chooses_their_own_books():
+    async def bob(me):
+        for _ in range(200):
+            me.release(datum, RandomizedResponse(0.01))
+        await me.send(me.peer, None)
+
+    async def alice(me):
+        me.release(datum, Repeated(100, RandomizedResponse(0.024011)))
+        await me.receive()
+
+    for _ in range(8):
+        done = run(alice, ([1], [1]), "two-party", {"peer": bob}, budget=Budget(1, 1e-6))
+        assert (done.epsilon, done.delta) == (pytest.approx(1, abs=1e-5), 1e-6)
+
+
+def test_a_question_cannot_write_to_its_scripts_variables():
+    @question
+    def careless(value, *, store):
+        store[0] = value
+        return True
+
+    async def lead(analyst, store):
+        await analyst.ask(0, careless(store=store), RR)
+        return store[0]
+
+    async def with_list(analyst):
+        return await lead(analyst, [0])
+
+    async def with_array(analyst):
+        return await lead(analyst, np.zeros(1))
+
+    assert run(with_list, [41]).result == 0
+    with pytest.raises(ValueError, match="read-only"):
+        run(with_array, [41])
+
+
+@both_engines
+def test_an_exit_on_a_device_cannot_be_caught_either(engine):
+    async def nosy(analyst):
+        with contextlib.suppress(SystemExit):
+            await analyst.ask(analyst.users, question(lambda value: sys.exit("bad row")), RR)
+
+    with pytest.raises(SystemExit):
+        run(nosy, BITS, engine=engine)

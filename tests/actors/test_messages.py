@@ -1,3 +1,5 @@
+import typing
+
 import attrs
 import numpy as np
 import pytest
@@ -180,3 +182,31 @@ def test_a_user_sees_only_their_own_part():
         "user 1 releases datum through nearby(epsilon=1.0)",
         "user 1 sends user 2",
     ]
+
+
+def test_receive_takes_unions_as_annotations_mean_them():
+    async def talk(user):
+        for message in (True, [1], 3, None):
+            await user.send(user.analyst, message)
+
+    async def lead(analyst):
+        kinds = (int | None, float | None, list[int] | None, typing.Any)
+        return [await analyst.receive(kind) for kind in kinds]
+
+    assert repr(run(lead, [0], declare={"user": talk}).result) == "[3, None, [1], True]"
+
+
+def test_the_reply_to_a_cancelled_ask_is_not_taken_for_the_next():
+    @functionality
+    async def slow(actor):
+        while True:
+            answers = await actor.receive(Answers)
+            await trio.sleep(1)
+            await actor.send(actor.leader, len(answers))
+
+    async def lead(analyst):
+        with trio.move_on_after(0.5):
+            await analyst.ask(analyst.users, datum, RR, via="slow")
+        return await analyst.ask(0, datum, RR, via="slow")
+
+    assert run(lead, [True] * 9, declare={"roles": {"slow": slow}}).result == 1

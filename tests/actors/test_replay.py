@@ -4,7 +4,7 @@ import attrs
 import pandas as pd
 import pytest
 import trio
-from deniable.actors import Network, datum, functionality, protocol, replay
+from deniable.actors import BudgetError, Network, datum, functionality, protocol, replay
 from deniable.mechanisms import RandomizedResponse
 from deniable.transcripts import Transcript
 from scripts import EXAMPLES, example
@@ -127,3 +127,16 @@ def test_scripts_get_their_own_copy_of_the_parameters(names):
     first, second = (spoil(names=names).run([0]) for _ in range(2))
     assert first.result == second.result != []
     assert replay(first.transcript, spoil).matches
+
+
+def test_refusals_of_vectors_and_functions_as_defaults_replay():
+    @protocol(model="full", budget=1.0)
+    async def thorough(analyst, *, score=lambda count: count + 1):
+        for count in range(9):
+            try:
+                await analyst.ask(analyst.users, datum, RandomizedResponse(0.1))
+            except BudgetError:
+                return score(count)
+
+    done = thorough().run([(True, False, True)])
+    assert (done.result, replay(done.transcript, thorough).matches) == (4, True)

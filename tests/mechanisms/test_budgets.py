@@ -82,6 +82,17 @@ def test_delta_is_never_spent_twice():
             ledger.charge(ONE, cost)
 
 
+def test_a_group_may_hold_people_whose_books_differ():
+    ledger = Ledger(3, Budget(1, 1e-6))
+    ledger.charge(ONE, Cost(math.inf, math.inf, (0.5, 1e-7)))
+    ledger.charge(Rows(range(3)), Cost.pure(0.01), 50)
+    with pytest.raises(Refusal) as caught:
+        ledger.charge(Rows([2, 1, 0]), Cost.pure(0.01), 100)
+    assert (caught.value.row, ledger.most_spent()) == (0, (1, 1e-7))
+    ledger.charge(Rows([1, 2]), Cost.pure(0.01), 100)
+    assert ledger.most_spent() == (1, 1e-6)
+
+
 def test_gaussian_noise_needs_delta():
     for budget in (Budget(1), None):
         with pytest.raises(Refusal, match="no pure ε"):

@@ -10,6 +10,7 @@ from deniable.mechanisms import (
     NoisyCount,
     ParameterError,
     RandomizedResponse,
+    Rows,
     randomizer,
 )
 from laws import assert_law
@@ -126,3 +127,14 @@ def test_tables_with_infinite_loss_or_no_estimator_are_refused():
         honest_zero()
     with pytest.raises(ParameterError, match="no unbiased estimate"):
         parity().estimate([0, 1])
+
+
+def test_pooled_answers_of_the_same_people_still_cover():
+    # Counting each answer as a person would cover under half the time. A true coverage of 95%
+    # falls below 88% in 300 trials with probability under 10⁻⁵.
+    response, coins, covered = RandomizedResponse(2.0), Coins(6), []
+    for _ in range(300):
+        reports = response.randomize(np.tile(coins.bits(50), 20), coins)
+        found = Answers(response, reports, Rows(np.tile(np.arange(50), 20))).estimate()
+        covered.append(found.low <= 0.5 <= found.high)
+    assert np.mean(covered) >= 0.88

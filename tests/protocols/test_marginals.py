@@ -287,7 +287,7 @@ def test_what_cannot_run_is_refused_before_any_release(settings, d, words):
 
 @pytest.mark.parametrize("data", [np.zeros((3, 2, 2), bool), [[0, 1], [1]], {"age": [0, 1, 37]}])
 def test_data_that_is_no_table_of_bits_is_refused(data):
-    with pytest.raises(DataError, match="yes"):
+    with pytest.raises(DataError, match="as many cells" if isinstance(data, list) else "yes"):
         marginals().run(data)
 
 
