@@ -114,6 +114,13 @@ def derived(both: Both, names: Sequence[str], ranked: Sequence[Feature]) -> Iter
     for one, other in _related(matrices[0], matrices[1], ranked):
         yield from _of_two(one, other, both[0])
     yield _discriminant(*matrices, ranked)
+    if len(odd := _telling_parity(both, ranked)) > 2:
+        names = [feature.name for feature in odd[:6]] + ["…"] * (len(odd) > 6)
+        yield Feature(
+            f"{' + '.join(names)} is odd",
+            lambda t: np.logical_xor.reduce([feature.numbers(t) % 2 == 1 for feature in odd]),
+            is_claim=True,
+        )
 
 
 def _lowest_bit(values: Array) -> Array:
@@ -203,7 +210,7 @@ def _of_list(name: str, both: Both) -> Iterator[Feature]:
 
 def _last(block: Array) -> Array:
     if not len(block):
-        return np.full(block.shape[1], ABSENT)
+        return np.full(int(block.shape[1]), ABSENT)
     is_present = np.greater(block, ABSENT)
     return block[is_present.sum(0) - 1, np.arange(block.shape[1])]
 
@@ -290,6 +297,25 @@ def _discriminant(
     terms = " ".join(f"{weights[i]:+.3g}·{features[i].name}" for i in heaviest[:3])
     more = f" + … ({len(features)} terms)" if len(features) > 3 else ""
     return Feature(f"the weighted sum {terms.removeprefix('+')}{more}", read, is_plain=False)
+
+
+def _telling_parity(both: Both, features: Sequence[Feature]) -> list[Feature]:
+    """Columns whose sum is always odd under one input and even under the other, by elimination."""
+    heads = [table.head(len(features) + 32) for table in both]
+    basis: dict[int, tuple[int, int]] = {}
+    for index, feature in enumerate(features):
+        one, other = (feature.numbers(table) % 2 == 1 for table in heads)
+        # The lowest bit tells the inputs apart, and the others how each varies.
+        changes = np.concatenate([[one[0] ^ other[0]], one ^ one[0], other ^ other[0]])
+        bits = int.from_bytes(np.packbits(changes, bitorder="little").tobytes(), "little")
+        members = 1 << index
+        while pivot := basis.get(bits.bit_length()):
+            bits, members = bits ^ pivot[0], members ^ pivot[1]
+        if bits == 1:
+            return [each for place, each in enumerate(features) if members >> place & 1]
+        if bits:
+            basis[bits.bit_length()] = bits, members
+    return []
 
 
 def tally(one: Array, other: Array) -> tuple[Array, Array, Array]:

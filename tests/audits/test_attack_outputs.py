@@ -124,6 +124,12 @@ def all_shares(x, n, rng):
     return np.c_[shares, (x - shares.sum(1)) % 10007]
 
 
+def three_of_many_bits(x, n, rng):
+    bits = rng.integers(2, size=(n, 40))
+    bits[:, 29] = bits[:, 3] ^ bits[:, 17] ^ x
+    return bits
+
+
 def true_item_last(x):
     others = random.sample([item for item in range(30) if item != x], 8)
     return [*others[1:], x] if random.random() < 0.45 else others
@@ -173,6 +179,7 @@ LEAKS |= {
         one_of_many_shares_noise,
         noise_is_a_sum_of_others,
         all_shares,
+        three_of_many_bits,
         true_item_last,
         keys_in_order_of_arrival,
         hashed_with_a_short_salt,
