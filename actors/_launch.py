@@ -171,10 +171,12 @@ class Launch:
             with suppress(AttributeError):
                 cast(Any, error).transcript = so_far
             raise
+        finally:
+            engine = "tasks" if runtime.world.has_device_tasks else "batch"
+            runtime.close()
         skipped = sum(held.skipped for held in self._holdings.values())
         compare = partial(_compare, self._plan, self._values, self._holdings, self._truth)
         views = self._witness.views(transcript, devices) if self._witness else {}
-        engine = "tasks" if runtime.world.has_device_tasks else "batch"
         return Run(result, transcript, engine, skipped, compare, views)
 
 

@@ -41,6 +41,12 @@ class Runtime:
         self._opened: set[Address] = set()
         self._last_arrival: dict[tuple[Address, Address], float] = {}
 
+    def close(self) -> None:
+        """Let go of the data at once: this object is in cycles, which the collector visits late."""
+        del self.world, self.guard, self.cast
+        self.seats.clear()
+        self.failures.clear()
+
     def enter(self, seat: Seat) -> None:
         """Check that this actor may act, here and now."""
         if seat.task is not trio.lowlevel.current_task() or self.is_over or self.is_interrupted:

@@ -181,7 +181,7 @@ def large_rounds(users=10_000_000):
     ratio, bits = took["ours"] / took["numpy"], 8 * size / users
     report(
         "10 million users, one round",
-        f"{took['ours']:.3f} s: {ratio:.2f}× bare numpy's time; {peak:.0f} MB; {bits:.3f} bits a user",
+        f"{took['ours']:.3f} s: {ratio:.2f}× numpy's time; {peak:.0f} MB; {bits:.3f} bits a user",
         "3×; 1 GB; about 1 bit",
         ratio <= 3 and peak < 1000 and bits < 1.1,
     )

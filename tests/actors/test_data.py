@@ -1,4 +1,6 @@
+import gc
 import math
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -200,3 +202,16 @@ def test_whole_rows_can_be_categories(engine, declare):
 
     done = run(lead, np.array([[0, 1], [0, 0]]), declare=declare, engine=engine)
     assert done.result == [(0, 1), (0, 0)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_run_that_is_dropped_frees_its_data_at_once(engine):
+    data = np.ones(50, bool)
+    held = weakref.ref(data)
+    gc.disable()
+    try:
+        share().run(data, engine=engine)
+        del data
+        assert held() is None
+    finally:
+        gc.enable()
