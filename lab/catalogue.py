@@ -10,7 +10,8 @@ import io
 import os
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
@@ -19,7 +20,7 @@ import attrs
 
 from ..actors import Protocol
 from ..mechanisms import ParameterError
-from ..transcripts import Transcript, unpack
+from ..transcripts import Foreign, Transcript, unpack
 
 _ROOT = Path(__file__).parent.parent / "protocols"
 _PACKAGE = f"{__name__.partition('.')[0]}.protocols"
@@ -32,13 +33,19 @@ def built_ins() -> dict[str, Protocol[Any]]:
     return dict(sorted(found.items()))
 
 
-def find(name: str) -> Protocol[Any]:
-    """The protocol that `name` stands for: a built-in (`hidden-layers`), or `file.py:name`."""
+def find(name: str, preferring: Sequence[str] = ()) -> Protocol[Any]:
+    """The protocol that `name` stands for: a built-in (`hidden-layers`), or `file.py:name`.
+
+    Of several in a bare `file.py`, it is the first that `preferring` names.
+    """
     path, _, attribute = name.rpartition(":")
     if name.endswith(".py"):
         path, attribute = name, ""
     if path.endswith(".py"):
-        return pick(load(path), attribute, path)
+        module = load(path)
+        held = {protocol.name: key for key, protocol in _protocols_in(module).items()}
+        preferred = next((held[each] for each in preferring if each in held), "")
+        return pick(module, attribute or preferred, path)
     if protocol := _built_in(name.casefold().replace("_", "-")):
         return protocol
     raise ParameterError(
@@ -49,9 +56,9 @@ def find(name: str) -> Protocol[Any]:
 
 def protocol_of(transcript: Transcript, script: str | None = None) -> Protocol[Any]:
     """The protocol that wrote a transcript: the one that `script` names, or else a built-in."""
-    if script is not None:
-        return find(script)
     name = transcript.protocol
+    if script is not None:
+        return find(script, [name])
     if transcript.header.built_in and (protocol := _built_in(name)):
         return protocol
     raise ParameterError(
@@ -61,11 +68,24 @@ def protocol_of(transcript: Transcript, script: str | None = None) -> Protocol[A
     )
 
 
-def built_in_result(transcript: Transcript) -> Any:
-    """A built-in protocol's recorded result as its own class, which knows how to print itself."""
-    named: dict[str, Any] = vars(sys.modules[protocol_of(transcript).__module__])
-    classes = {k: v for k, v in named.items() if isinstance(v, type) and attrs.has(v)}
-    return None if transcript.end is None else unpack(transcript.end.result, {**classes})
+def result_of(transcript: Transcript) -> Any:
+    """The recorded result: for a built-in protocol as its own class, which can word itself."""
+    result = transcript.result
+    if transcript.end is None or not (transcript.header.built_in and isinstance(result, Foreign)):
+        return result
+    with suppress(Exception):  # the file may be of another version, whose fields differ
+        own = unpack(transcript.end.result, _classes_of(protocol_of(transcript)))
+        str(own)
+        return own
+    return result
+
+
+def _classes_of(protocol: Protocol[Any]) -> dict[str, Any]:
+    """The attrs classes in a built-in's module or, if that is private, in its whole package."""
+    public = protocol.__module__.partition("._")[0] + "."
+    modules = [held for name, held in [*sys.modules.items()] if f"{name}.".startswith(public)]
+    named = (pair for module in modules for pair in vars(module).items())
+    return {name: held for name, held in named if isinstance(held, type) and attrs.has(held)}
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:

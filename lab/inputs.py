@@ -12,7 +12,7 @@ from typing import Any, Literal, cast
 import attrs
 import numpy as np
 
-from ..actors import Bound, Coded, DataError, ModelError
+from ..actors import Bound, Coded, DataError, ModelError, Options
 from ..mechanisms import (
     AnswerError,
     Bounds,
@@ -22,18 +22,23 @@ from ..mechanisms import (
     ParameterError,
     YesNo,
 )
+from ._questions import expects_booleans
 from .datafiles import Cells, DataFileError, Sheet, is_missing, name_key, read_table
+from .parameters import guess
 
 Shape = Literal["column", "table", "unknown"]
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _MANY_LABELS = 1000
+_BOOLEANS = Categories([False, True])
 
 
 @attrs.frozen(eq=False)
 class Input:
-    """`data` is what `.run` takes, with the `counts` of its `sheet`."""
+    """`.run` takes `data` and `options`. `notices` say how the sheet's cells were understood."""
 
     data: Any
+    options: Options
+    notices: list[str]
     sheet: Sheet
     protocol: str
     shape: Shape
@@ -58,6 +63,8 @@ class Input:
                 fault.add_note(f"{self.protocol} takes several columns, but got only {names[0]}.")
             elif self.shape == "unknown" and not isinstance(error, ParameterError):
                 fault.add_note(_what_a_datum_was(names, isinstance(self.data, Mapping)))
+            for notice in self.sheet.notices:  # a guess about the file may be the cause
+                fault.add_note(notice)
             raise fault from None
 
 
@@ -67,6 +74,7 @@ def read_input(
     columns: Sequence[str] = (),
     *,
     counts: str | None = None,
+    missing: str | None = None,
     categories_from_data: bool = False,
 ) -> Input:
     """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
@@ -77,32 +85,68 @@ def read_input(
     else:
         numeric = isinstance(domain, Bounds)
     sheet = read_table(source, wanted, counts=counts, numeric=numeric)
-    return input_from(sheet, bound, chosen=bool(columns), domain=domain)
+    return input_from(
+        sheet, bound, missing, chosen=bool(columns), categories_from_data=categories_from_data
+    )
 
 
 def input_from(
-    sheet: Sheet, bound: Bound[Any], *, chosen: bool, domain: Domain | dict[str, Domain] | None
+    sheet: Sheet, bound: Bound[Any], missing: Any, *, chosen: bool, categories_from_data: bool
 ) -> Input:
-    """`chosen` says that the user named the sheet's columns."""
+    """`chosen` says that the user named the sheet's columns. `missing` may be as it was typed."""
     name, cells = bound.protocol.name, sheet.columns
+    domain = None if categories_from_data else bound.domain
     if isinstance(domain, dict):
         declared = {name_key(column): column for column in domain}
-        named = {declared.get(name_key(column), column): held for column, held in cells.items()}
-        data = {column: _column(held, domain.get(column)) for column, held in named.items()}
-        return Input(data, sheet, name, "table")
-    shape = _shape_of(bound)
-    if bound.protocol.plan.model == "two-party":
-        if len(cells) != 2:
-            raise ParameterError(
-                f"{name} needs two columns, Alice's and then Bob's, but got {len(cells)} "
-                f"({_listed(list(cells))}). Give --column twice."
-            )
-        return Input(tuple(_column(held, domain) for held in cells.values()), sheet, name, "column")
-    if len(cells) > 1 and shape == "column" and not chosen:
+        cells = {declared.get(name_key(column), column): held for column, held in cells.items()}
+        domains, shape = {column: domain.get(column) for column in cells}, "table"
+    else:
+        domains, shape = dict.fromkeys(cells, domain), _shape_of(bound)
+    is_pair = bound.protocol.plan.model == "two-party" and not isinstance(domain, dict)
+    if is_pair and len(cells) != 2:
+        raise ParameterError(
+            f"{name} needs two columns, Alice's and then Bob's, but got {len(cells)} "
+            f"({_listed(list(cells))}). Give --column twice."
+        )
+    if not is_pair and len(cells) > 1 and shape == "column" and not chosen:
         raise _one_column_only(name, list(cells))
-    table = {column: _column(held, domain) for column, held in cells.items()}
-    is_table = len(table) != 1 or shape == "table"
-    return Input(table if is_table else next(iter(table.values())), sheet, name, shape)
+    undeclared = [] if categories_from_data else [c for c in cells if domains[c] is None]
+    yes_no = [column for column in undeclared if _is_yes_no(cells[column])]
+    as_booleans = yes_no if yes_no and expects_booleans(bound.protocol) else []
+    domains |= dict.fromkeys(as_booleans, _BOOLEANS)
+    table = {column: _column(held, domains[column]) for column, held in cells.items()}
+    if is_pair:
+        data, shape = tuple(table.values()), "column"
+    else:
+        data = table if len(table) != 1 or shape == "table" else next(iter(table.values()))
+    if domain is None and not categories_from_data and isinstance(missing, str):
+        missing = _like_the_cells(missing, has_booleans=bool(as_booleans))
+    options = Options(
+        counts=sheet.counts, missing=missing, categories_from_data=categories_from_data
+    )
+    notices = [_how_yes_no_arrives(name, yes_no, bool(as_booleans))] if yes_no else []
+    return Input(data, options, notices, sheet, name, shape)
+
+
+def _is_yes_no(cells: Cells) -> bool:
+    return any(cells.labels) and bool(_booleans(cells.labels)) and cells.typed() == cells.labels
+
+
+def _like_the_cells(text: str, *, has_booleans: bool) -> Any:
+    value = guess(text)
+    if not isinstance(value, bool | str):
+        return value
+    return bits[0] if has_booleans and (bits := _booleans([text])) else text
+
+
+def _how_yes_no_arrives(protocol: str, names: Sequence[str], as_booleans: bool) -> str:
+    opening = f"{protocol} gets the yes/no answers in {_listed(names)} as"
+    if as_booleans:
+        return f"{opening} True and False."
+    return (
+        f'{opening} text, and "no" is true in an `if`. For True and False, '
+        "annotate a question's datum with bool, or declare the domain YesNo()."
+    )
 
 
 def _shape_of(bound: Bound[Any]) -> Shape:
@@ -145,8 +189,7 @@ def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
         return cells.typed() if are_numbers else labels
     if domain is not None or any(label and _ZERO_PADDED.fullmatch(label) for label in labels):
         return labels
-    typed = cells.typed()
-    return (_booleans(labels) or typed) if typed == labels else typed
+    return cells.typed()
 
 
 def _is_whole(bounds: Bounds) -> bool:

@@ -210,7 +210,12 @@ def _parse_mapping(text: str, kind: Any) -> dict[str, Any]:
 def split(text: str) -> list[str]:
     """The items of `a,b,"c,d"`, or for `@FILE` the lines of that file."""
     if text.startswith("@") and "," not in text:
-        lines = Path(text[1:]).read_text("utf-8-sig").splitlines()
+        raw = Path(text[1:]).read_bytes()
+        is_wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell's `>` writes
+        try:
+            lines = raw.decode("utf-16" if is_wide else "utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise ValueError(f"must come from a file in UTF-8, which {text[1:]} is not.") from None
         return [line.strip() for line in lines if line.strip()]
     items = [item.strip() for row in csv.reader([text], skipinitialspace=True) for item in row]
     if not items or "" in items:

@@ -69,8 +69,11 @@ def _dispatch(arguments: Sequence[str]) -> int:  # here, `list` may be the comma
             f"There is no command {name!r}. {did_you_mean(name, COMMANDS)}"
             f"The commands are {', '.join(COMMANDS)}."
         )
-    if name == "sweep" and "numpy" not in sys.modules:  # its workers already fill the cores
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if name == "sweep" and "numpy" not in sys.modules:  # so the process is ours alone
+        from .._memory import keep_freed_memory
+
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+        keep_freed_memory()
     return importlib.import_module(f"{__name__}.{name}").main(rest)
 
 

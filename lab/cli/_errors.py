@@ -2,9 +2,10 @@
 
 import linecache
 import sysconfig
-import traceback
+from os.path import normcase
 from pathlib import Path
 
+from .._tracebacks import places_of
 from ._output import clean
 
 _OURS = __name__.partition(".")[0] + "."
@@ -44,17 +45,12 @@ def _headline(error: BaseException) -> str:
 
 
 def _frames(error: BaseException, *, users_only: bool) -> list[tuple[str, int]]:
-    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
-    places = [
-        (frame.f_globals.get("__name__", ""), frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
+    folders = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    libraries = (*map(normcase, folders), "<")
     return [
         (file, line)
-        for module, file, line in vars(error).get(
-            "places", places
-        )  # a worker's, if it failed there
-        if not (users_only and (file.startswith(libraries) or module.startswith(_OURS)))
+        for module, file, line in places_of(error)
+        if not (users_only and (normcase(file).startswith(libraries) or module.startswith(_OURS)))
     ]
 
 

@@ -37,6 +37,12 @@ class Parser(argparse.ArgumentParser):
     def has(self, option: str) -> bool:
         return option in self._option_string_actions
 
+    def group_at(self, place: int, title: str) -> Any:
+        """A group of options that the help shows at this place, whenever it was added."""
+        group = self.add_argument_group(title)
+        self._action_groups.insert(place, self._action_groups.pop())
+        return group
+
     def flag(self, option: str, help: str) -> None:
         self.add_argument(option, action="store_true", help=help)
 

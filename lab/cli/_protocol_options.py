@@ -5,14 +5,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...actors import Network, Protocol
+from ...actors import Bound, Network, Protocol
 from ...mechanisms import ParameterError
 from ...transcripts import brief
 from ..catalogue import did_you_mean, find
 from ..parameters import REQUIRED, Parameter, guess, integer, parameters_of, real, split
 from ._parser import Parser, UsageError, checked
+
+if TYPE_CHECKING:
+    from ..inputs import Input
 
 _PREFIX = "parameter:"
 
@@ -75,6 +78,19 @@ def check_data_options(options: argparse.Namespace) -> None:
             raise UsageError(f"--{name.replace('_', '-')} needs a file: add --data FILE.")
 
 
+def read_data(bound: Bound[Any], options: argparse.Namespace) -> "Input":
+    from ..inputs import read_input
+
+    return read_input(
+        bound,
+        options.data,
+        column_names(options),
+        counts=options.counts,
+        missing=options.missing,
+        categories_from_data=options.categories_from_data,
+    )
+
+
 def missing_value(text: str | None, *, has_domain: bool) -> Any:
     """A domain parses the text itself."""
     if text is None or has_domain:
@@ -92,8 +108,8 @@ def add_parameters(parser: Parser, protocols: Sequence[Protocol[Any]]) -> None:
         help="Set a parameter by name, even one that an option here shadows.",
     )
     added: set[str] = set()
-    for protocol in protocols:
-        group = parser.add_argument_group(f"parameters of {protocol.name}")
+    for place, protocol in enumerate(protocols):
+        group = parser.group_at(place, f"parameters of {protocol.name}")
         fresh = [p for p in parameters_of(protocol).values() if p.name not in added]
         added.update(parameter.name for parameter in fresh)
         shadowed = [p for p in fresh if parser.has(p.option)]

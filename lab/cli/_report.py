@@ -8,8 +8,8 @@ import numpy as np
 
 from ...mechanisms import Estimate
 from ...transcripts import Foreign, Transcript, brief, plain
+from ..layout import WIDTH, counted, labelled, tabulated, wrapped
 from ..results import is_estimates, offers, table_of
-from ._output import WIDTH, counted, labelled, tabulated, wrapped
 
 _MOST_LINES = 60
 _MOST_ITEMS = 24
@@ -54,6 +54,9 @@ def result_lines(
     result: Any, domain: Any, more: dict[str, str], truth: Any = None, *, fold: bool = True
 ) -> list[str]:
     """The result, as a table if it is one, and then the facts in `more`."""
+    # Several lines are the result's own layout of its table, which may be costly to make.
+    if fold and offers(result, "table") and _words_itself(result) and "\n" in str(result):
+        return [in_words(result), *(["", *labelled(more)] if more else [])]
     table = None if isinstance(result, Estimate) else table_of(result, domain, truth)
     if table is None:
         return labelled({"Result": in_words(result, fold=fold), **more})
@@ -64,11 +67,7 @@ def result_lines(
         lines = tabulated({name: [cells[row] for row in order] for name, cells in table.items()})
         lines.append("The largest come first. --all or --table FILE gives every row, in order.")
     if _words_itself(result):
-        words = in_words(result, fold=fold)
-        # Several lines are the result's own layout of its table, and one line is a heading.
-        if fold and "\n" in words:
-            return [words, "", *labelled(more)] if more else [words]
-        lines = [words, "", *lines]
+        lines = [in_words(result, fold=fold), "", *lines]
     elif not offers(result, "table"):
         lines.append("Low to high is the estimate's 95% interval.")
         if "projected" in table:

@@ -25,12 +25,11 @@ from ._protocol_options import (
     add_network_options,
     add_parameters,
     check_data_options,
-    column_names,
     leading_names,
     load_protocol,
-    missing_value,
     network_of,
     parse_parameters,
+    read_data,
     scripts_print_aside,
     typed_parameters,
 )
@@ -155,20 +154,10 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
     if options.data is None:
         data, explaining = bound.instance(options.users, seed=options.seed), nullcontext()
     else:
-        from ..inputs import read_input
-
-        from_data: bool = options.categories_from_data
-        given = read_input(
-            bound,
-            options.data,
-            column_names(options),
-            counts=options.counts,
-            categories_from_data=from_data,
-        )
-        data, explaining, notices = given.data, given.explaining(), [*given.sheet.notices]
-        settings["counts"], settings["categories_from_data"] = given.sheet.counts, from_data
-        has_domain = from_data or bound.domain is not None
-        settings["missing"] = missing_value(options.missing, has_domain=has_domain)
+        given = read_data(bound, options)
+        data, explaining = given.data, given.explaining()
+        notices += [*given.sheet.notices, *given.notices]
+        settings.update(given.options)
     with explaining:
         run = bound.run(data, **settings)
     if run.skipped:

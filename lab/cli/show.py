@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from ...transcripts import Event, Foreign, Transcript, brief, name_of
+from ...transcripts import Event, Transcript, brief, name_of
 from ...transcripts.records import Address
-from ..catalogue import built_in_result
+from ..catalogue import result_of
 from ..parameters import integer
 from . import _report
 from ._output import counted, labelled, say
@@ -70,9 +70,9 @@ def _summary(transcript: Transcript, *, fold: bool) -> list[str]:
     facts["Digest"] = transcript.digest
     if transcript.cut:
         return labelled({"Result": "none", **facts})
-    if header.built_in and isinstance(transcript.result, Foreign):
-        with suppress(Exception):  # the file may be of another version, whose fields differ
-            return _report.result_lines(built_in_result(transcript), None, facts, fold=fold)
+    if type(result := result_of(transcript)) is not type(transcript.result):
+        with suppress(Exception):  # fields of another version may make words, but no table
+            return _report.result_lines(result, None, facts, fold=fold)
     return _report.result_lines(transcript.result, transcript.domain, facts, fold=fold)
 
 

@@ -7,7 +7,7 @@ protocols that have it. Trials run on sample data, or on rows drawn from --data.
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..parameters import integer, real, variations
 from ..plots import IMAGE_SUFFIXES
 from ..sweeps import DEFAULT_MAX_USERS, DEFAULT_TRIALS, Spelled, Sweep, sweep
 from ._files import check_outputs
-from ._output import counted, say, say_json, tabulated, warn, wrapped
+from ._output import counted, say, say_json, warn
 from ._parser import Parser, UsageError, checked
 from ._progress import progress
 from ._protocol_options import (
@@ -29,7 +29,6 @@ from ._protocol_options import (
     column_names,
     leading_names,
     load_protocol,
-    missing_value,
     network_of,
     scripts_print_aside,
     typed_parameters,
@@ -109,7 +108,6 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
 
         sheet = read_table(options.data, column_names(options), counts=options.counts)
         warn(*sheet.notices)
-    has_domain = any(protocol.plan.hooks["domain"] is not None for protocol in protocols)
     saved_rows, saved_at = 0, 0.0
     with scripts_print_aside(), ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress("Sweeping")))  # once the workers exist
@@ -119,7 +117,8 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
             bar()(share, 1)
             is_due = len(finished) > saved_rows and time.monotonic() > saved_at + _SAVE_SECONDS
             if options.out and is_due and share < 1:  # so that even a kill leaves the rows
-                _save(finished, options)
+                with suppress(PermissionError):  # Windows will not replace a file that is open
+                    _save(finished, options)
                 saved_rows, saved_at = len(finished), time.monotonic()
 
         return sweep(
@@ -131,7 +130,7 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
             target_error=options.target_error,
             max_users=DEFAULT_MAX_USERS if options.max_users is None else options.max_users,
             data=sheet,
-            missing=missing_value(options.missing, has_domain=has_domain),
+            missing=options.missing,
             categories_from_data=options.categories_from_data,
             network=network_of(options),
             seed=options.seed,
@@ -147,14 +146,16 @@ def _save(found: Sweep, options: Namespace) -> None:
 
 
 def _report(found: Sweep, options: Namespace) -> None:
-    if options.out:
-        _save(found, options)
     private = [] if options.data is None else [_NOT_PRIVATE]
-    if options.json:
-        warn(*private)
-        say_json(found.as_json(timed=options.time))
-    else:
-        say(*_lines(found, timed=options.time), *private)
+    try:
+        if options.out:
+            _save(found, options)
+    finally:  # a file that cannot be written must not cost the rows
+        if options.json:
+            warn(*found.notices, *private)
+            say_json(found.as_json(timed=options.time))
+        else:
+            say(found.text(timed=options.time), *private)
     if options.plot:
         found.plot(options.plot)
     if (written := [name for name in (options.out, options.plot) if name]) and not options.json:
@@ -162,48 +163,3 @@ def _report(found: Sweep, options: Namespace) -> None:
 
 
 _NOT_PRIVATE = "These figures come from many runs on the true data, so they are not private."
-
-
-def _lines(found: Sweep, *, timed: bool) -> list[str]:
-    table = found.table(timed=timed)
-    for name in ("trials", "bytes", "note", "caveats"):
-        del table[name]
-    reasons = dict.fromkeys(row.note for row in found if row.note)
-    notes = {note: f"[{number}]" for number, note in enumerate(reasons, 1)}
-    marks = [
-        row.note and f"{'refused' if row.error is None else 'not reached'} {notes[row.note]}"
-        for row in found
-    ]
-    names = {"epsilon_spent": "ε spent", "cpu_seconds": "CPU s"}
-    names |= {"users_low": "too few", "users_high": "enough"}
-    names |= {"users": "users needed"} if found.target_error else {}
-    shown = {names.get(name, name): cells for name, cells in table.items()}
-    for name in shown.keys() & {"error", "low", "high", "CPU s"}:
-        shown[name] = [cell and float(f"{cell:.3g}") for cell in shown[name]]
-    trials = counted(max(row.trials for row in found), "trial")
-    legend = f"Error is the mean of {trials}, and low to high its 95% interval."
-    if found.target_error:
-        legend += (
-            f" At the users needed it is about {found.target_error:g}. The search showed it to be"
-            ' higher at "too few" users, and lower at "enough".'
-        )
-    lines = [
-        *tabulated(shown | ({"": marks} if notes else {}), fold=False, style=",.6g"),
-        "",
-        *wrapped(legend),
-    ]
-    footnotes = [f"{mark} {note}" for note, mark in notes.items()]
-    caveats: dict[str, dict[str, None]] = {}
-    for row in found:
-        caveats.setdefault(row.protocol, {}).update(dict.fromkeys(row.caveats))
-    footnotes += [f"{name}: {' '.join(_merged([*each]))}" for name, each in caveats.items() if each]
-    return lines + [line for footnote in footnotes for line in wrapped(footnote, "    ")]
-
-
-def _merged(caveats: list[str]) -> list[str]:
-    """With one sentence for all that was declared, in place of one for each row."""
-    opening = "Declared: ε rests on the author's word for "
-    declared = [each for each in caveats if each.startswith(opening)]
-    claims = {c: None for each in declared for c in each[len(opening) : -1].split(", ")}
-    merged = [f"{opening}{', '.join(claims)}."] if claims else []
-    return merged + [each for each in caveats if each not in declared]

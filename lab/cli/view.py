@@ -12,7 +12,7 @@ from ...actors import Protocol
 from ...mechanisms import ParameterError
 from ...transcripts import Transcript, replacing
 from ...transcripts.viewer import View, page, svg
-from ..catalogue import find, protocol_of
+from ..catalogue import find, protocol_of, result_of
 from ..parameters import integer
 from ._files import check_outputs
 from ._output import say
@@ -58,7 +58,10 @@ def main(arguments: list[str]) -> int:
     )
     is_page = out.lower().endswith(".html")
     with scripts_print_aside(), progress("Drawing"):
-        views = [View(t, users=options.user, rounds=options.rounds) for t in transcripts]
+        views = [
+            View(t, users=options.user, rounds=options.rounds, result=result_of(t))
+            for t in transcripts
+        ]
         if is_page and not options.no_audit:
             views = _audited(views, options.script)
         if len({transcript.protocol for transcript in transcripts}) < len(views):
@@ -93,8 +96,9 @@ def _audited(views: list[View], scripts: list[str]) -> list[View]:
     """Each run with its audit, by the script that has its protocol's name, or else a built-in."""
     from ...audits import audit
 
-    given = {protocol.name: protocol for protocol in map(find, scripts)}
     names = [view.transcript.protocol for view in views]
+    found = (find(script, [name, *names]) for script in scripts for name in names)
+    given = {protocol.name: protocol for protocol in found}
     if strangers := [name for name in given if name not in names]:
         raise ParameterError(
             f"--script names {strangers[0]}, but the run is of {' and '.join(map(repr, names))}."

@@ -23,13 +23,9 @@ _DECLARATION = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
 
 def open_text(file: BinaryIO, name: str, wanted: Sequence[str]) -> "TextGrid":
     """Read text with the delimiter that it declares, or else the one that fits it best."""
-    text = Text(file, name)
-    grid = _choose_delimiter(text, wanted)
+    grid = _choose_delimiter(Text(file, name), wanted)
     if grid.fault:
         raise grid.fault
-    if text.encoding == "cp1252":
-        # The only encoding that any bytes may pass for, so the user should know of the guess.
-        grid.notices = [f"{name}: read as Windows-1252. If letters look wrong, save it as UTF-8."]
     return grid
 
 
@@ -64,11 +60,11 @@ class TextGrid:
     """Delimited text. A row is known by its first line."""
 
     has_schema = False
-    notices: Sequence[str] = ()
 
     def __init__(self, text: Text, delimiter: str, start: int = 0) -> None:
         self._text, self._delimiter = text, delimiter
         self.name = text.name
+        self.notices: Sequence[str] = text.notices
         self.point_may_group = delimiter == ";"
         self.head: list[Row] = []
         self.fault: DataFileError | None = None  # Matters only if this delimiter is the one.

@@ -111,6 +111,8 @@ class Sieve:
             self._sample = self._sample[1:]
 
     def _is_subheading(self, row: Row) -> bool:
+        if len(self._header.names) == 1:  # Nothing tells a lone "(years)" from "(refused)".
+            return False
         cells = [(position, cell) for position, cell in enumerate(row) if not is_missing(cell)]
         if not cells or any(is_number(cell) or is_total_label(cell) for _, cell in cells):
             return False

@@ -29,9 +29,10 @@ def plot_sweep(sweep: Sweep, path: str | os.PathLike[str]) -> None:
         differing.remove("users")  # the protocols chose them, so they part no lines
     numeric = [n for n in differing if n in sweep.varied and all(map(_is_number, values[n]))]
     across = "users" if "users" in numeric else next(iter(numeric), None)
+    parting = {name: _digits(values[name]) for name in differing if name != across}
     lines: dict[str, list[Row]] = {}
     for row in rows:
-        lines.setdefault(_name(row, [n for n in differing if n != across], rows), []).append(row)
+        lines.setdefault(_name(row, parting, rows), []).append(row)
     fixed = [_setting(n, held[0]) for n, held in values.items() if len(held) == 1]
     fixed = ["each at its default users"] * is_own_size + fixed
     if "epsilon" not in values and len(spent := {f"{row.epsilon or 0:.3g}" for row in rows}) == 1:
@@ -77,17 +78,24 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def _setting(name: str, value: Any) -> str:
-    text = (
-        spelled(value) if type(value) is int else value if type(value) is str else brief(value, 24)
-    )
+def _digits(values: Sequence[Any]) -> int:
+    """The fewest, from 4, that tell these values apart: lines with one name are joined."""
+    floats = {value for value in values if type(value) is float}
+    return next(n for n in range(4, 18) if len({f"{v:.{n}g}" for v in floats}) == len(floats))
+
+
+def _setting(name: str, value: Any, digits: int = 4) -> str:
+    if type(value) is float:
+        text = f"{value:.{digits}g}"
+    elif type(value) is int:
+        text = spelled(value)
+    else:
+        text = value if type(value) is str else brief(value, 24)
     return printable(f"{_SYMBOLS.get(name, name)} = {text}")
 
 
-def _name(row: Row, differing: Sequence[str], rows: Sequence[Row]) -> str:
-    settings = [
-        _setting(name, row.parameters[name]) for name in differing if name in row.parameters
-    ]
+def _name(row: Row, digits: dict[str, int], rows: Sequence[Row]) -> str:
+    settings = [_setting(k, row.parameters[k], digits[k]) for k in digits if k in row.parameters]
     is_alone = settings and all(other.protocol == row.protocol for other in rows)
     return ", ".join(settings if is_alone else [row.protocol, *settings])
 

@@ -24,6 +24,7 @@ class Population:
     ends: Array | None
     missing: Any
     parameters: dict[str, Any]
+    notices: Sequence[str]
 
     @property
     def size(self) -> int:
@@ -61,23 +62,24 @@ class Source:
         return self._checked[key]
 
     def _check(self, bound: Bound[Any]) -> Population:
-        data, counts, explaining = self.data, self.counts, nullcontext()
+        data, explaining, notices = self.data, nullcontext(), list[str]()
+        counts, missing, from_data = self.counts, self.missing, self.categories_from_data
         if isinstance(data, Sheet):
-            domain = None if self.categories_from_data else bound.domain
-            given = input_from(data, bound, chosen=False, domain=domain)
-            data, counts, explaining = given.data, data.counts, given.explaining()
+            given = input_from(data, bound, missing, chosen=False, categories_from_data=from_data)
+            counts, missing = data.counts, given.options.get("missing")
+            data, explaining, notices = given.data, given.explaining(), given.notices
         is_pair = bound.protocol.plan.model == "two-party"
         with explaining:
-            parameters = self._read_domain(bound, data, counts) if self.categories_from_data else {}
+            parameters = self._read_domain(bound, data, counts) if from_data else {}
             bound = bound.protocol(**bound.parameters | parameters)
             columns = cast(Sequence[Any], data) if is_pair else [data]
-            held = [bound.population(c, counts=counts, missing=self.missing) for c in columns]
+            held = [bound.population(c, counts=counts, missing=missing) for c in columns]
         if is_pair and {len(each.data) for each in held} != {*map(len, columns)} | {len(data[0])}:
             raise ParameterError(
                 "Two parties' rows are drawn in pairs, so both need as many, and none empty."
             )
         ends = None if counts is None or not len(held[0].data) else np.cumsum(held[0].counts)
-        population = Population([each.data for each in held], ends, self.missing, parameters)
+        population = Population([each.data for each in held], ends, missing, parameters, notices)
         if not population.size:
             raise DataError("The data has no rows that are filled in, so there are none to draw.")
         return population

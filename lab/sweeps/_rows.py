@@ -49,11 +49,15 @@ class Row:
 
 @attrs.frozen(repr=False)
 class Sweep(Sequence[Row]):
-    """The rows, in the grid's order. `varied` names the parameters that were varied."""
+    """The rows, in the grid's order.
+
+    `varied` names the parameters that were varied, and `notices` bear on all the rows.
+    """
 
     rows: tuple[Row, ...]
     varied: tuple[str, ...] = ()
     target_error: float | None = None
+    notices: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -66,7 +70,13 @@ class Sweep(Sequence[Row]):
         return self.rows[index]
 
     def __repr__(self) -> str:
-        return "\n".join([f"<sweep of {len(self):,} rows>", *map(repr, self.rows)])
+        return self.text()
+
+    def text(self, *, timed: bool = False) -> str:
+        """The table that the command prints."""
+        from ._text import sweep_lines
+
+        return "\n".join(sweep_lines(self, timed=timed))
 
     def as_json(self, *, timed: bool = False) -> list[dict[str, Any]]:
         """A dict for each row. Without `timed`, one seed always gives the same."""
@@ -98,7 +108,7 @@ class Sweep(Sequence[Row]):
             write_table(self.table(timed=timed), path)
             return
         with replacing(path) as draft:
-            draft.write_text(json.dumps(self.as_json(timed=timed), indent=1) + "\n")
+            draft.write_text(json.dumps(self.as_json(timed=timed), indent=1) + "\n", "utf-8")
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw the error, or the users needed, as .png, .svg or .pdf."""

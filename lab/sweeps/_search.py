@@ -57,7 +57,8 @@ class Search:
                 return Need(None, ran, None, point.refusal)
             ran = None if point.refusal else users
             if users == self.max_users:
-                return Need(None, ran, None, point.refusal)
+                smallest = self._points[min(self._points)]
+                return Need(None, ran, None, None if ran else smallest.refusal)
             users = min(users * _GROWTH, self.max_users)
         while (size := self._next_size()) is not None:
             yield from self._measure(size)

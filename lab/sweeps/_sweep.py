@@ -22,6 +22,11 @@ from ._workers import Workers, cores, in_processes, in_this_process, on_dask
 DEFAULT_TRIALS = 100
 DEFAULT_MAX_USERS = 10_000_000
 _FEWEST_SEARCH_TRIALS = 2
+_OWN_SIZES = "The rows ran on different numbers of users, each its default. --users N fixes that."
+_OWN_DATA = (
+    "These protocols make their sample data in different ways, so their errors may not be "
+    "comparable. --data gives all of them one source."
+)
 
 
 def sweep(
@@ -88,7 +93,10 @@ def sweep(
         for cell in cells
     ]
     rows: dict[int, Row] = {}
-    found, trials_done = Sweep((), tuple(vary), target_error), 0
+    notices = {n: None for job in jobs if job.population for n in job.population.notices}
+    if data is None and len({cell.bound.protocol.plan.hooks["instance"] for cell in cells}) > 1:
+        notices[_OWN_DATA] = None
+    found, trials_done = Sweep((), tuple(vary), target_error, tuple(notices)), 0
     try:
         with _workers(jobs, workers, scheduler) as pool:
             on_progress(found, 0.0)
@@ -104,7 +112,13 @@ def sweep(
         raise
     if all(row.error is None for row in found):
         raise ParameterError(found[0].note)
+    if target_error is None and cells[0].users is None and _differ_in_size(found):
+        return attrs.evolve(found, notices=(*found.notices, _OWN_SIZES))
     return found
+
+
+def _differ_in_size(rows: Sweep) -> bool:
+    return len({row.users for row in rows if row.error is not None}) > 1
 
 
 def _flattened(given: Any) -> list[Entrant]:

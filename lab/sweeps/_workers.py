@@ -6,7 +6,6 @@ import pickle
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,10 +16,17 @@ from typing import Any, cast
 import attrs
 
 from ...mechanisms import ParameterError
+from .._memory import keep_freed_memory
+from .._tracebacks import places_of
 from ..catalogue import portable
 from ._trials import Job, Outcome, Trials
 
 _CONNECT_SECONDS = 10
+# A fork starts at once and inherits even a notebook's protocols, but only Linux's is safe.
+_FORKS = sys.platform == "linux"
+_MOST_PROCESSES = 61 if sys.platform == "win32" else 1024  # Windows can wait for no more
+_NOT_SENT = "The protocol cannot be sent to other processes"
+_SEND_ADVICE = "Define it at the top level of a file, or give workers=1."
 
 
 class SweepError(Exception):
@@ -53,11 +59,11 @@ def in_this_process(jobs: Sequence[Job]) -> Generator[Workers]:
 
 @contextmanager
 def in_processes(jobs: Sequence[Job], count: int) -> Generator[Workers]:
-    # A fork starts at once and inherits even a notebook's protocols, but only Linux's is safe.
-    forks = sys.platform == "linux"
-    context = multiprocessing.get_context("fork" if forks else "spawn")
+    count = min(count, _MOST_PROCESSES)
+    sent = jobs if _FORKS else _for_fresh_processes(jobs)
+    context = multiprocessing.get_context("fork" if _FORKS else "spawn")
     lifeline, stop = context.Pipe(duplex=False)
-    start = (jobs if forks else portable(jobs), lifeline)
+    start = (sent, lifeline, sys.stdout is sys.stderr)
     with lifeline, stop, ProcessPoolExecutor(count, context, _start, start) as pool:
         try:
             pool.submit(int)  # forks now, before a progress bar starts its thread
@@ -67,13 +73,23 @@ def in_processes(jobs: Sequence[Job], count: int) -> Generator[Workers]:
             raise
 
 
-_jobs: Sequence[Job] = ()
+def _for_fresh_processes(jobs: Sequence[Job]) -> bytes:
+    try:
+        return portable(jobs)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise SweepError(f"{_NOT_SENT} ({error}). {_SEND_ADVICE}") from None
 
 
-def _start(jobs: Sequence[Job] | bytes, lifeline: Any) -> None:
+_jobs: Sequence[Job] | bytes = ()
+
+
+def _start(jobs: Sequence[Job] | bytes, lifeline: Any, prints_aside: bool) -> None:
     global _jobs
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    _jobs = pickle.loads(jobs) if isinstance(jobs, bytes) else jobs
+    keep_freed_memory()
+    _jobs = jobs
+    if prints_aside:
+        sys.stdout = sys.stderr
     parent: Any = multiprocessing.parent_process()
 
     def exit_with_parent() -> None:
@@ -84,7 +100,13 @@ def _start(jobs: Sequence[Job] | bytes, lifeline: Any) -> None:
 
 
 def _work(position: int, trials: Trials) -> Outcome:
+    global _jobs
     with _sendable_errors():
+        if isinstance(_jobs, bytes):  # not in _start, where an error would pass for a crash
+            try:
+                _jobs = cast(Sequence[Job], pickle.loads(_jobs))
+            except (AttributeError, ImportError) as error:
+                raise SweepError(f"{_NOT_SENT} ({error}). {_SEND_ADVICE}") from None
         return _jobs[position].run(trials)
 
 
@@ -94,10 +116,7 @@ def _sendable_errors() -> Generator[None]:
     try:
         yield
     except Exception as error:
-        places = [
-            (frame.f_globals.get("__name__", ""), frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-        ]
+        places = places_of(error)
         vars(error).update(transcript=None, places=places)
         try:
             pickle.loads(pickle.dumps(error))
@@ -114,7 +133,8 @@ def on_dask(jobs: Sequence[Job], scheduler: Any) -> Generator[Workers]:
     try:
         import distributed
     except ImportError:
-        raise ParameterError("A scheduler needs Dask: pip install 'deniable[dask]'") from None
+        advice = 'In the checkout, run: pip install ".[dask]"'
+        raise ParameterError(f"A scheduler needs Dask. {advice}") from None
     dask = cast(Any, distributed)
     is_ours = not isinstance(scheduler, dask.Client)
     try:

@@ -352,3 +352,128 @@ def test_a_terminal_gets_a_progress_bar_on_standard_error(deniable, monkeypatch)
     monkeypatch.setattr("deniable.lab.cli._progress._PATIENCE_SECONDS", 0)
     assert deniable("run share --json").json["users"] == 10_000
     assert "Running share" in terminal.getvalue()
+
+
+ASKING = """
+{}
+@protocol(model="full")
+async def mine(analyst, *, epsilon=30.0):
+    {}
+    return (await analyst.ask(analyst.users, asked, RandomizedResponse(epsilon))).estimate().value
+"""
+AS_TEXT = '@question\ndef asked(answer): return answer == "yes"'
+AS_BOOL = "@question\ndef {}(answer: bool): return answer is True"
+
+
+@pytest.mark.parametrize(
+    ("around", "inside", "columns", "arrives"),
+    [
+        ('@question\ndef asked(row): return row["hiv"] == "yes"', "", "hiv age", "text"),
+        (AS_TEXT, "", "hiv", "text"),
+        (AS_TEXT + "\n" + AS_BOOL.format("unused"), "", "hiv", "text"),
+        ("import their_questions", "asked = their_questions.asked", "hiv", "text"),
+        ("", AS_TEXT.replace("\n", "\n    "), "hiv", "text"),
+        (AS_BOOL.format("asked"), "", "hiv", "True and False"),
+        ("asked = datum", "", "hiv", "True and False"),
+    ],
+)
+def test_a_yes_no_column_arrives_as_its_question_expects(
+    deniable, around, inside, columns, arrives
+):
+    write("their_questions.py", IMPORTS + AS_TEXT)
+    write("mine.py", IMPORTS + ASKING.format(around, inside))
+    write("f.csv", "hiv,age\nyes,30\nno,31\n,32\nyes,33\n")
+    given = f"mine.py --data f.csv --column {columns} --missing yes --seed 1 --json"
+    printed = deniable(f"run {given}")
+
+    assert printed.json["result"] == pytest.approx(3 / 4, abs=1e-6)
+    assert f"the yes/no answers in hiv as {arrives}" in printed.err
+
+
+def test_a_script_with_several_protocols_gives_the_one_that_the_transcript_names(deniable):
+    text = Path("median.py").read_text("utf-8")
+    write("both.py", text + Path("hamming.py").read_text("utf-8"))
+    deniable("run both.py:median --data survey.csv --column age --epsilon 2 --out m.dnt")
+
+    assert "matches" in deniable("replay m.dnt --script both.py").out
+    deniable("view m.dnt --script both.py")
+    assert "needs a protocol's name" in deniable("run both.py", status=2).err
+
+
+@pytest.mark.parametrize("command", ["run", "sweep"])
+def test_help_begins_with_the_protocols_own_parameters(deniable, command):
+    text = deniable(f"{command} share --help").out
+    assert text.index("--epsilon") < min(map(text.index, ("--seed", "--column", "--json")))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "words"),
+    [("marginals --k 2", "Share of yes:"), ("online-sums", "query 1, attribute")],
+)
+def test_show_and_view_let_a_built_in_result_word_itself(deniable, protocol, words):
+    ran = deniable(f"run {protocol} --users 500 --out r.dnt").out
+    deniable("view r.dnt --no-audit")
+    line = next(line for line in ran.splitlines() if words in line).removeprefix("Result").strip()
+
+    assert line in deniable("show r.dnt").out
+    assert line in Path("r.html").read_text("utf-8")
+
+
+def test_a_small_run_on_a_file_imports_no_heavy_library(deniable):
+    heavy = {"scipy", "matplotlib", "duckdb", "rich", "charset_normalizer", "pandas"}
+    code = f"import sys, deniable.lab.cli as c; c.main({DRUGS.split()}); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert b"3,195 users" in done.stdout
+    assert not heavy & {*done.stdout.decode(errors="replace").split()}
+
+
+def test_a_label_that_begins_with_an_equals_sign_is_text_in_every_csv(deniable):
+    write("f.csv", "=a,b\nyes,=1+1\nno,x\n")
+    labels = "frequency --data f.csv --column b --categories =1+1,x --oracle grr --epsilon 30"
+    deniable(f"run {labels} --table table.csv --out r.dnt")
+    deniable("export r.dnt export.csv")
+    deniable("run marginals --data f.csv --column =a --k 1 --synthetic made.csv --table cells.csv")
+    script = '@protocol(model="full", instance=lambda: [0], error=lambda: 0)\n'
+    write("mine.py", f"{IMPORTS}{script}async def mine(analyst, *, label='x'): return label")
+    deniable("run mine.py --label =1+1 --table result.csv")
+    deniable("sweep mine.py --vary label==1+1,x --trials 1 --workers 1 --out sweep.csv")
+
+    for name in ("table", "export", "made", "cells", "result", "sweep"):
+        rows = read_rows(f"{name}.csv")
+        cells = [*rows[0], *(cell for row in rows for cell in row.values())]
+        assert {"'=1+1", "'=a"} & {*cells}, name
+        assert not [cell for cell in cells if cell.startswith("=")], name
+
+
+@pytest.mark.parametrize(
+    ("line", "module", "extra"),
+    [
+        ("sweep share --scheduler nowhere", "distributed", "dask"),
+        ("run l1-sample --backend real", "nacl", "crypto"),
+    ],
+)
+def test_a_missing_extra_gives_the_command_that_installs_it(
+    deniable, monkeypatch, line, module, extra
+):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f'pip install ".[{extra}]"' in deniable(line, status=2).err
+
+
+def test_a_list_comes_from_a_file_as_windows_writes_it(deniable):
+    line = "run frequency --categories @list.txt --users 9 --json"
+    Path("list.txt").write_bytes("Köln\r\nBonn\r\n".encode("utf-16"))
+    assert list(deniable(line).json["result"]) == ["Köln", "Bonn"]
+    Path("list.txt").write_bytes("Köln\r\nBonn\r\n".encode("cp1252"))
+    assert "a file in UTF-8" in deniable(line, status=2).err
+
+
+def test_a_console_that_lacks_epsilon_still_gets_the_report(deniable, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    deniable("run share --users 9")
+    assert b"\\u03b5 = 1" in console.buffer.getvalue()
+
+
+def test_an_error_about_the_data_recalls_the_guess_at_its_encoding(deniable):
+    Path("f.csv").write_bytes("city\nPlzeň\nBrno\n".encode("cp1250"))
+    complaint = deniable("run frequency --data f.csv --categories Plzeň,Brno", status=2).err
+    assert "read as Windows-1252, as in 'Plzeò'" in complaint

@@ -286,3 +286,42 @@ def test_a_run_takes_many_numbers_with_an_empty_cell(tmp_path, capsys):
         report = json.loads(capsys.readouterr().out)
         assert report["users"] == 999 + len(filled)
         assert report["truth"] == pytest.approx(np.clip(FLOATS[:999] + filled, 0, 9000).mean())
+
+
+@pytest.mark.parametrize("first", ["(refused)", "[none]", "what?", "---"])
+def test_the_first_person_of_a_single_column_is_never_a_second_header(read, first):
+    sheet = read(f"answer\n{first}\nred\nblue\nred\nblue\nred\n")
+    assert values(sheet, "answer") == [first, "red", "blue", "red", "blue", "red"]
+    assert not sheet.notices
+
+
+@pytest.mark.parametrize(
+    ("cells", "encoding"),
+    [
+        ("Москва Киев", "cp1251"),
+        ("М Ж", "cp1251"),
+        ("да нет", "koi8_r"),
+        ("男 女", "gbk"),
+        ("是 否", "gbk"),
+        ("北京 上海", "gbk"),
+        ("남자 여자", "euc_kr"),
+        ("ναι όχι", "cp1253"),
+        ("כן לא", "cp1255"),
+    ],
+)
+def test_another_alphabet_does_not_pass_for_windows_1252(read, cells, encoding):
+    with pytest.raises(DataFileError, match=r'would read.*Save it as "CSV UTF-8"'):
+        read(table_of(cells.split()), encoding=encoding)
+
+
+@pytest.mark.parametrize("cell", ["5 € à Paris", "não é", "Þórður", "37 °C", "l’été", "«Größe»"])
+def test_western_text_is_read_with_a_notice_that_quotes_it(read, cell):
+    sheet = read(table_of([cell, "plain"]), encoding="cp1252")
+    assert values(sheet, "x") == [cell, "plain"]
+    assert "read as Windows-1252, as in '" in sheet.notices[0]
+
+
+def test_a_mix_of_encodings_does_not_split_one_label_in_two(tmp_path):
+    (tmp_path / "joined.csv").write_bytes("city\nKöln\n".encode() + "Köln\n".encode("cp1252"))
+    with pytest.raises(DataFileError, match="not UTF-8 throughout"):
+        read_table(tmp_path / "joined.csv")

@@ -1,6 +1,9 @@
 import csv
+import json
 import math
 import multiprocessing
+import platform
+import subprocess
 import sys
 from pathlib import Path
 
@@ -266,3 +269,132 @@ def test_a_plot_joins_a_protocols_rows_whatever_users_it_chose_for_each(tmp_path
 
     assert rows[0].users != rows[1].users
     assert "users =" not in (tmp_path / "p.svg").read_text()
+
+
+def test_a_sweep_prints_as_the_commands_table(deniable):
+    rows = sweep(share, vary={"users": [10, 20]}, trials=3, seed=1, workers=1)
+    assert f"{rows}\n" == deniable("sweep share --vary users=10,20 --trials 3 --seed 1").out
+    assert str(rows).split()[:3] == ["protocol", "users", "error"]
+
+
+def test_a_sweep_says_when_its_protocols_meet_different_data():
+    def text(*protocols, **more):
+        return str(sweep(*protocols, trials=1, workers=1, **more))
+
+    assert all(words in text(share, fickle) for words in ("different ways", "different numbers"))
+    assert "different numbers" not in text(share, fickle, users=9)
+    assert "different" not in text(share, fickle, data=[True, False])
+    assert "different" not in text(share, vary={"users": [5, 9], "epsilon": [1, 2]})
+
+
+def test_a_sweep_says_how_a_yes_no_column_arrives(deniable):
+    Path("mine.py").write_text(SCRIPT)
+    line = "sweep mine.py --data survey.csv --column ever_cannabis --trials 1 --workers 1"
+    assert "as True and False" in deniable(line).out
+    assert "as True and False" in deniable(f"{line} --json").err
+
+
+def test_a_search_that_is_always_refused_quotes_the_smallest_size():
+    @protocol(model="full", instance=lambda users: [0] * users, error=lambda: 0)
+    async def never(analyst):
+        raise ParameterError(f"Not with {len(analyst.users)}.")
+
+    with pytest.raises(ParameterError, match=r"Not with 64\."):
+        sweep(never, target_error=0.1, max_users=2000, workers=1)
+
+
+def test_a_plot_rounds_its_settings_but_keeps_near_ones_apart(tmp_path):
+    def drawn(**more):
+        sweep(share, trials=2, workers=1, **more).plot(tmp_path / "p.svg")
+        return (tmp_path / "p.svg").read_text("utf-8")
+
+    assert "ε = 1.099 " in drawn(parameters={"epsilon": math.log(3)}, vary={"users": [5, 9]})
+    assert "ε = 1.00001 " in drawn(vary={"users": [5, 9], "epsilon": [1.0, 1.00001]})
+
+
+MISHAPS = """
+import os, signal, time
+from deniable.actors import protocol
+
+@protocol(model="full", instance=lambda: [0], error=lambda: 0.5)
+async def mine(analyst, *, mishap="none"):
+    print("chatter")
+    while mishap != "none" and not os.path.exists("t.csv"):
+        time.sleep(0.01)
+    if mishap == "death":
+        os._exit(1)
+    if mishap == "ctrl-c":
+        os.killpg(0, signal.SIGINT)  # the command and its workers, as a terminal does
+        time.sleep(60)
+"""
+
+
+def command(line, *, forks):
+    """In a process and a session of its own. Without `forks`, workers start as on Windows."""
+    code = (
+        "import sys, deniable.lab.cli as cli, deniable.lab.sweeps._workers as workers; "
+        f"workers._FORKS &= {forks}; sys.exit(cli.main({line.split()}))"
+    )
+    arguments = [sys.executable, "-c", code]
+    return subprocess.run(arguments, capture_output=True, timeout=120, start_new_session=True)
+
+
+@pytest.mark.parametrize("forks", [True, False])
+@pytest.mark.parametrize(
+    ("mishap", "status", "words"),
+    [("death", 2, b"A worker process died"), ("ctrl-c", 130, b"Interrupted.")],
+)
+def test_the_command_keeps_the_finished_rows_and_says_what_happened(
+    deniable, forks, mishap, status, words
+):
+    if mishap == "ctrl-c" and sys.platform == "win32":
+        pytest.skip("Windows has no process groups to signal")
+    Path("mine.py").write_text(MISHAPS)
+    line = f"sweep mine.py --vary mishap=none,{mishap} --trials 1 --workers 2 --out t.csv --json"
+    done = command(line, forks=forks)
+
+    assert done.returncode == status, done.stderr
+    assert words in done.stderr
+    assert b"stopped after 1 finished row" in done.stderr
+    assert b"Traceback" not in done.stderr
+    assert [row["error"] for row in json.loads(done.stdout)] == [0.5]
+    assert Path("t.csv").read_text().splitlines()[1].startswith("mine,none,")
+
+
+def test_workers_that_start_afresh_give_the_same_rows_or_say_what_to_do(monkeypatch):
+    @protocol(model="full", instance=lambda: [0], error=lambda: 0)
+    async def local(analyst):
+        return None
+
+    monkeypatch.setattr("deniable.lab.sweeps._workers._FORKS", False)
+    rows = [sweep(share, users=9, trials=4, seed=1, workers=count) for count in (1, 2)]
+    assert rows[0] == rows[1]
+    with pytest.raises(SweepError, match="top level of a file, or give workers=1"):
+        sweep(local, workers=2)
+
+
+def test_a_table_that_another_program_has_locked_does_not_cost_the_rows(deniable, monkeypatch):
+    def locked(*arguments, **named):
+        raise PermissionError(13, "Access is denied", "t.csv")
+
+    monkeypatch.setattr("deniable.lab.sweeps.Sweep.save", locked)
+    line = "sweep share --vary users=5,6,7 --trials 2 --workers 1 --out t.csv --json"
+    printed = deniable(line, status=2)
+    assert len(printed.json) == 3
+    assert "t.csv: Access is denied" in printed.err
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's allocator is tuned")
+def test_a_worker_does_not_fault_in_the_same_memory_for_every_trial(deniable):
+    Path("mine.py").write_text(
+        "import resource\n"
+        "from deniable.actors import protocol\n"
+        "@protocol(model='full', instance=lambda: [0], error=lambda result: result)\n"
+        "async def mine(analyst):\n"
+        "    b'x' * 2**26\n"
+        "    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt\n"
+        "    b'x' * 2**26\n"
+        "    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before\n"
+    )
+    done = command("sweep mine.py --trials 2 --workers 2 --json", forks=True)
+    assert json.loads(done.stdout)[0]["error"] < 16  # untuned, 16,384 pages or 32 huge ones

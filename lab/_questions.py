@@ -1,0 +1,50 @@
+"""Whether a protocol's own questions expect a yes/no column as booleans or as text.
+
+Neither mistake raises an error: `True == "yes"` is false, and `"no"` is true in an `if`.
+"""
+
+import inspect
+import re
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import Any
+
+from ..actors import Protocol, Question
+
+_OURS = __name__.partition(".")[0] + "."
+
+
+def expects_booleans(protocol: Protocol[Any]) -> bool:
+    """True if it has no question of its own, or one of them annotates its datum with `bool`."""
+    if protocol.plan.is_built_in:
+        return True
+    scripts: list[Any] = [inspect.unwrap(script) for script in protocol.plan.scripts.values()]
+    scripts = [script for script in scripts if inspect.isfunction(script)]
+    names = {name for script in scripts for name in _names_in(script.__code__)}
+    in_reach = [pair for script in scripts for pair in _own_questions(script)]
+    # A file may hold several protocols, so the questions that the scripts name come first.
+    asked = [each for name, each in in_reach if name in names] or [each for _, each in in_reach]
+    if not asked:
+        return "question" not in names  # which would define one inside a script
+    return any(map(_takes_booleans, asked))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from (*code.co_names, *code.co_freevars)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
+
+
+def _own_questions(script: Any) -> Iterator[tuple[str, Question[...]]]:
+    """Those around a script, and in the modules that it imports, but not the library's."""
+    around: dict[str, Any] = {**script.__globals__, **inspect.getclosurevars(script).nonlocals}
+    modules = [vars(held) for held in around.values() if isinstance(held, ModuleType)]
+    for name, held in (pair for space in (around, *modules) for pair in space.items()):
+        if type(held) is Question and not held.form.function.__module__.startswith(_OURS):
+            yield name, held
+
+
+def _takes_booleans(question: Question[...]) -> bool:
+    datum, *_ = inspect.signature(question.form.function).parameters.values()
+    return bool(re.search(r"\bbool_?\b", str(datum.annotation)))
