@@ -3,7 +3,6 @@
 Nothing here runs code that a transcript names. A transcript can only choose among built-ins.
 """
 
-import difflib
 import hashlib
 import importlib
 import io
@@ -21,6 +20,7 @@ import attrs
 from ..actors import Protocol
 from ..mechanisms import ParameterError
 from ..transcripts import Foreign, Transcript, unpack
+from ._spelling import near_names
 
 _ROOT = Path(__file__).parent.parent / "protocols"
 _PACKAGE = f"{__name__.partition('.')[0]}.protocols"
@@ -90,9 +90,8 @@ def _classes_of(protocol: Protocol[Any]) -> dict[str, Any]:
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the near names, ending in a space; empty if none is near."""
-    names, key = list(known), wrong.casefold()
-    near = [*difflib.get_close_matches(key, names), *(name for name in names if key in name)]
-    return f"Did you mean {' or '.join([*dict.fromkeys(near)][:3])}? " if near else ""
+    near = near_names(wrong.casefold(), known)
+    return f"Did you mean {' or '.join(near)}? " if near else ""
 
 
 def load(path: str, source: bytes | None = None) -> ModuleType:

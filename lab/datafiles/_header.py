@@ -1,11 +1,11 @@
 """Find the header among title rows, and the wanted columns in it."""
 
-import difflib
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from .._spelling import near_names
 from ._errors import HEAD_ROWS, MAX_COLUMNS, DataFileError, excerpt
 from ._grid import Grid, Header, Row, extent, filled
 from ._numbers import is_number
@@ -101,9 +101,7 @@ def choose_grid(grids: Iterable[Grid], wanted: Sequence[str], name: str) -> tupl
     unknown = next((column for column in wanted if name_key(column) not in spelling), None)
     if unknown is None:
         raise DataFileError(f"{name}: no one sheet holds all of {excerpt(wanted)}. Join them.")
-    key = name_key(unknown)
-    near = [*difflib.get_close_matches(key, spelling), *(k for k in spelling if key in k)]
-    guesses = " or ".join(excerpt([spelling[k]]) for k in list(dict.fromkeys(near))[:3])
+    guesses = " or ".join(excerpt([spelling[k]]) for k in near_names(name_key(unknown), spelling))
     listed = ", ".join(excerpt([known]) for known in list(spelling.values())[:20])
     raise DataFileError(
         f"{name}: no column is called {unknown!r}. "
