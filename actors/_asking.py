@@ -68,7 +68,6 @@ class Asking:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._never_waits = runtime.links.is_perfect and not runtime.cast.has_scripted_users
-        self._owed: dict[str, int] = {}
         self._open: dict[int, Poll] = {}
         self._requests: dict[tuple[int, int], tuple[Poll, int]] = {}
 
@@ -264,11 +263,10 @@ class Asking:
             runtime.conductor.post(
                 time, seat.order, deliver, Envelope("users", seat.round, answers)
             )
-        self._owed[relay] = self._owed.get(relay, 0) + 1
+        seat.owed[relay] = seat.owed.get(relay, 0) + 1
         while True:  # the replies to asks that were cancelled come first
             reply = await seat.receive((object,), relay, runtime.known)
-            self._owed[relay] -= 1
-            if not self._owed[relay]:
+            if not seat.owed[relay]:
                 return reply.value
 
 

@@ -53,6 +53,13 @@ def as_data(source: Any) -> Data:
     return _sequence(rows if rows.__class__ is list else list(rows))
 
 
+def has_columns(source: Any) -> bool:
+    """True if the container itself has columns, so that no row has a say in them."""
+    if len(getattr(source, "shape", ())) > 1 or isinstance(source, Mapping | Data):
+        return True
+    return bool(getattr(getattr(source, "dtype", None), "names", None))
+
+
 def _table(columns: Mapping[Any, Any]) -> Table:
     table = {str(name): as_data(column) for name, column in columns.items()}
     if len({len(column) for column in table.values()}) != 1:
@@ -147,8 +154,10 @@ def _one_by_one(values: list[Any]) -> Data:
             pass  # integers past 64 bits stay Python's
     if nulls := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:
         return _one_by_one([math.nan if type(value) in nulls else value for value in values])
-    if kinds == {dict} and values[0] and all([*row] == [*values[0]] for row in values):
-        return _table({name: [row[name] for row in values] for name in values[0]})
+    if kinds == {dict} and values[0] and all(row.keys() == values[0].keys() for row in values):
+        table = _table({name: [row[name] for row in values] for name in values[0]})
+        table.is_ordered = all([*row] == [*values[0]] for row in values)
+        return table
     # 1, 1.0 and True are equal as keys, yet a question may tell them apart.
     keys = values if len(kinds) <= 1 else list(zip(map(type, values), values, strict=True))
     numbered = _numbered(keys)

@@ -149,6 +149,8 @@ class Table(Data):
 
     def __init__(self, columns: Mapping[str, Data]) -> None:
         self.columns = columns
+        self.is_ordered = True
+        """False if it came from dicts whose keys differ in order, so that no order is public."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

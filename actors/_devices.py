@@ -83,9 +83,10 @@ class Devices:
         So when it changes, whoever answered first must now give the new length too.
         """
         question = disclosure.question
-        first = self._shapes.get(question.form)
+        code = getattr(question.form.function, "__code__", question.form)  # alike for closures
+        first = self._shapes.get(code)
         if first is None:
-            self._shapes[question.form] = disclosure.rows[0], shape
+            self._shapes[code] = disclosure.rows[0], shape
         elif first[1] != shape:
             try:
                 again = self.answerers[None].alone(first[0], question, 0, encoder)

@@ -1,13 +1,14 @@
 """Enforces the model and the budgets. It reads public facts only, so a refusal leaks nothing."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..mechanisms import BudgetError, Ledger, Mechanism, Randomizer, Refusal, Rows
-from ..transcripts import Each, Known, Turns, name_of, pack, pack_named, unpack
+from ..mechanisms import BudgetError, Domain, Ledger, Mechanism, Randomizer, Refusal, Rows
+from ..transcripts import Each, Turns, name_of, pack, pack_named, unpack
 from ..transcripts.records import Definition, Header, Query, key_of
 from ._data import read_only
 from ._errors import ModelError, ScriptError
@@ -15,15 +16,16 @@ from ._questions import Question
 from ._seats import Seat, Usage
 from ._world import Disclosure
 
-_MUTABLE: tuple[type, ...] = (list, dict, set, np.ndarray)
+_FROZEN = frozenset({int, float, bool, str, bytes, type(None), range, Each})
 
 
 def _detached(value: Any) -> Any:
     """A question that changed its script's own list or array would hand it the datum."""
     if value.__class__ is np.ndarray:
         return read_only(value)
-    known = Known()
-    return unpack(pack(value, known), known)
+    if callable(value) or isinstance(value, Mechanism | Domain | Rows):
+        return value
+    return copy.deepcopy(value)
 
 
 class Guard:
@@ -64,7 +66,7 @@ class Guard:
                 raise ScriptError(
                     f"each() gives {name} {len(value.values):,} values for {len(rows):,} rows."
                 )
-            if isinstance(value, _MUTABLE):
+            if type(value) not in _FROZEN:
                 question = Question(form, question.parameters | {name: _detached(value)})
         bounds = sensitivity and (sensitivity.l1, sensitivity.l2)
         parameters = pack_named(question.parameters)

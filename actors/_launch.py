@@ -23,7 +23,7 @@ from ..transcripts import (
 )
 from ..transcripts.records import MAX_USERS, Address, End, Header, Model
 from ._asking import Asking
-from ._containers import as_data
+from ._containers import as_data, has_columns
 from ._data import Data, Numbers, Table
 from ._device_tasks import DeviceTasks
 from ._devices import Devices
@@ -80,7 +80,7 @@ class Launch:
             data, self._truth = data.data, data.truth
         sources = _sources(plan, data, settings)
         first = data[0] if plan.model == "two-party" else data
-        self._is_shaped = hasattr(first, "shape") or isinstance(first, Mapping | Data)
+        self._is_shaped = has_columns(first)
         values = plan.with_defaults(given)
         if settings.categories_from_data:
             values |= _read_from_data(plan, values, sources, settings.missing)

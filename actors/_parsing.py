@@ -185,6 +185,7 @@ def _parse_values(
 
 
 _EMPTY = object()
+_SAME_KEYS = "every row must have the same keys in the same order"
 
 
 def _parse_value(value: Any, domain: Domain | None, missing: Any, has_cells: bool) -> Any:
@@ -199,7 +200,7 @@ def _parse_value(value: Any, domain: Domain | None, missing: Any, has_cells: boo
         cells = tuple(_parse_value(cell, domain, missing, has_cells) for cell in row)
         return _EMPTY if any(cell is _EMPTY for cell in cells) else cells
     if domain is not None and value.__class__ is dict:
-        raise AnswerError("under a domain, every row must have the same keys in the same order")
+        raise AnswerError(f"under a domain, {_SAME_KEYS}")
     return value if domain is None else domain.parse(value)
 
 
@@ -217,6 +218,8 @@ def _parse_matrix(array: Array, domain: Domain | None, missing: Any) -> tuple[Da
 
 
 def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Array | None]:
+    if isinstance(domain, Domain) and not table.is_ordered:
+        raise DataError(f"Under one domain for all columns, {_SAME_KEYS}.")
     domains = domain if isinstance(domain, dict) else dict.fromkeys(table.columns, domain)
     columns: dict[str, Data] = {}
     empty: Array | None = None

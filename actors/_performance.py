@@ -146,12 +146,13 @@ def off_loop(work: Callable[[], T], interrupt: Callable[[], None]) -> T:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=in_thread, name="deniable run", daemon=True).start()
+    thread = threading.Thread(target=in_thread, name="deniable run", daemon=True)
     try:
+        thread.start()
         while not wait([outcome], timeout=0.1).done:  # an untimed wait ignores Ctrl-C on Windows
             pass
     except KeyboardInterrupt:
         interrupt()
-        if outcome.exception() is None:
+        if thread.ident is None or outcome.exception() is None:
             raise
     return outcome.result()

@@ -66,6 +66,7 @@ class Seat:
         "instances",
         "mailbox",
         "order",
+        "owed",
         "questions",
         "round",
         "sends",
@@ -82,6 +83,8 @@ class Seat:
         self.mailbox: Mailbox[Envelope] = Mailbox()
         self.unread: dict[Address | None, OrderedDict[Envelope, None]] = {}
         self.waits_for: Any = None
+        self.owed: dict[Address, int] = {}
+        """How many replies each functionality still has to give to this actor's asks."""
 
     @property
     def is_active(self) -> bool:
@@ -109,5 +112,7 @@ class Seat:
                         self.unread.setdefault(shelf, OrderedDict())[envelope] = None
             finally:
                 self.waits_for = None
+        if self.owed.get(envelope.sender):
+            self.owed[envelope.sender] -= 1
         self.round = max(self.round, envelope.round)
         return envelope

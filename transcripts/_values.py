@@ -5,6 +5,7 @@ library's own value types and those in `known`, and never looks up or imports a 
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping, MappingView, Sequence, Set
 from enum import Enum
 from fractions import Fraction
@@ -110,10 +111,14 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
         return ["rows", *items([value.numbers])]
     if issubclass(kind, np.ndarray):
         return ["cells", list(value.shape), value.dtype.kind == "U", *items(value.ravel().tolist())]
+    if kind is Counter:
+        return ["counter", *items(item for pair in value.items() for item in pair)]
     if issubclass(kind, Mapping):
         return ["dict", *items(item for pair in value.items() for item in pair)]
     if issubclass(kind, MappingView):
         return ["list", *items(value)]
+    if hasattr(value, "to_dict") and hasattr(value, "__array__"):  # an array would lose its labels
+        raise UnrecordableError(f"Pass a {kind.__name__} as its .to_dict() or its .to_numpy().")
     if hasattr(value, "__array__"):
         return pack(np.asarray(value), known, depth)
     if issubclass(kind, Set):  # sorted, since a set's order changes between processes
@@ -238,6 +243,7 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     "set": set,
     "frozenset": frozenset,
     "dict": lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    "counter": lambda parts: Counter(_BUILDERS["dict"](parts)),
     "int": lambda parts: _integer(parts[0]),
     "fraction": lambda parts: Fraction(parts[0], parts[1]),
     "range": lambda parts: range(*parts),

@@ -158,7 +158,8 @@ async def idle(analyst):
 
 def test_one_persons_row_cannot_change_the_public_columns():
     for data in ([(1, 2), (3, 4)], [(1, 2), (3,)], [{"hiv": 1}] * 2, [{"hiv": 1}, {"flu": 1}]):
-        assert run(idle, data).result == []
+        assert run(idle, data).result == run(idle, pd.Series(data)).result == []
+    assert run(idle, [{"a": math.nan, "b": 1}, {"b": 1, "a": 1.0}]).skipped == 1
     assert run(idle, np.ones((2, 2))).result == ["0", "1"]
     assert run(idle, [(1, 2), (3, 4)], declare={"domain": range(5)}).result == ["0", "1"]
     for data in ([(1, 2), (3,)], [(1, 2), 3], [{"a": 1, "b": 1}, {"b": 1, "a": 1}]):

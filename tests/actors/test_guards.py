@@ -1,10 +1,13 @@
+import collections
 import contextlib
+import gc
 import os
 import signal
 import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import trio
 from deniable.actors import (
@@ -285,10 +288,11 @@ def test_ctrl_c_surfaces_bare_and_keeps_the_transcript(engine, delay, inside_tri
     async def endless(analyst):
         await analyst.ask(analyst.users, datum, RR)
         timer.start()
-        while True:
+        for _ in range(10**6):
             await analyst.ask(analyst.users, datum, RR)
 
     def start():
+        gc.collect()  # Python drops a Ctrl-C that lands in a finalizer of earlier tests' garbage
         with pytest.raises(KeyboardInterrupt) as caught:
             run(endless, BITS, engine=engine, out=tmp_path / "t.dnt")
         return caught.value
@@ -333,6 +337,7 @@ async def from_two_tasks(analyst):
         (lambda a: a.ask(a.curator, datum, RR), ModelError, "no curator"),
         (lambda a: a.send("bob", 1), ScriptError, "names nobody"),
         (lambda a: a.send(0, object()), TypeError, "cannot hold"),
+        (lambda a: a.send(0, pd.Series({2: 0.5})), TypeError, "to_dict"),
         (lambda a: a.private_coins, ScriptError, "guarded=False"),
         (lambda a: a.users[:3].split(6), ParameterError, "at least 6 users, but there are only 3"),
     ],
@@ -406,7 +411,10 @@ def test_a_question_cannot_write_to_its_scripts_variables():
     async def with_array(analyst):
         return await lead(analyst, np.zeros(1))
 
-    assert run(with_list, [41]).result == 0
+    async def with_counter(analyst):
+        return await lead(analyst, collections.Counter({0: 0}))
+
+    assert run(with_list, [41]).result == run(with_counter, [41]).result == 0
     with pytest.raises(ValueError, match="read-only"):
         run(with_array, [41])
 

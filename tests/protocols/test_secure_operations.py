@@ -258,7 +258,7 @@ def test_parties_that_ask_for_different_operations_are_stopped(backend):
 
 @both_back_ends
 def test_a_sampler_nests_in_a_protocol_without_touching_its_secrets(backend):
-    @secure_protocol()
+    @secure_protocol(domain=l1_sample().domain)
     async def weight_of_a_sample(party):
         secure = Secure(party, backend)
         table = secure.table("bob", party.input, 8)

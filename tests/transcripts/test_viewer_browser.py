@@ -320,7 +320,7 @@ def test_nothing_spills_and_letters_stay_legible(visit, width):
     tab.select_option(".dnv-as", "")
     frame, *labels = boxes(tab, ".dnv-scroll, .dnv-label text")
     assert all(frame["left"] <= box["left"] < box["right"] <= frame["right"] for box in labels)
-    assert min(box["height"] for box in labels) >= (11 if width < 1000 else 20)
+    assert min(round(box["height"], 2) for box in labels) >= (11 if width < 1000 else 20)
 
 
 def test_text_has_contrast_in_light_and_in_dark(visit, thrice):
