@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..mechanisms import Bounds
-from ..transcripts import unpack
+from ..transcripts import pack, unpack
 from ..transcripts.records import Header
 from ._errors import ModelError
 from ._parsing import as_domain
@@ -24,7 +24,7 @@ def check_nesting(inner: Plan, values: Mapping[str, Any], outer: Header) -> None
     if neighbours != outer.neighbours:
         raise refuse(f"neighbours={neighbours!r}")
     wanted, given = as_domain(inner.hook("domain", values)), unpack(outer.domain)
-    fits = wanted is None or wanted == given
+    fits = wanted is None or pack(wanted) == outer.domain
     if isinstance(wanted, Bounds) and isinstance(given, Bounds):
         fits = wanted.low <= given.low and given.high <= wanted.high
     if not fits:  # a declared sensitivity may rest on it

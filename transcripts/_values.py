@@ -243,7 +243,7 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     "set": set,
     "frozenset": frozenset,
     "dict": lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
-    "counter": lambda parts: Counter(_BUILDERS["dict"](parts)),
+    "counter": lambda parts: Counter[Any](_BUILDERS["dict"](parts)),
     "int": lambda parts: _integer(parts[0]),
     "fraction": lambda parts: Fraction(parts[0], parts[1]),
     "range": lambda parts: range(*parts),
