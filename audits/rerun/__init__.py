@@ -1,17 +1,17 @@
 """Audits that rerun a protocol, or its mechanisms, on neighbouring data."""
 
-from ._attacks import attack_one_run, attack_runs
-from ._claims import attack_claims, attack_mechanism
-from ._counterfactual import Counterfactual, counterfactual
-from ._subjects import Subject, subjects
+from ._counters import attack_counter
+from ._protocols import probe_protocol
+from ._randomizers import attack_randomizer
+from ._subjects import Given
+from ._terms import Claim, Effort, Ruling
 
 __all__ = [
-    "Counterfactual",
-    "Subject",
-    "attack_claims",
-    "attack_mechanism",
-    "attack_one_run",
-    "attack_runs",
-    "counterfactual",
-    "subjects",
+    "Claim",
+    "Effort",
+    "Given",
+    "Ruling",
+    "attack_counter",
+    "attack_randomizer",
+    "probe_protocol",
 ]

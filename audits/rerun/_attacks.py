@@ -20,39 +20,48 @@ from ...transcripts import (
 )
 from .._findings import Finding
 from ..exact import leanings
-from ..statistical import attack, lower_bound
-from ._counterfactual import Counterfactual
+from ..statistical import lower_bound
 from ._neighbours import Neighbour
+from ._subjects import Subject
+from ._terms import Claim, Effort, Named, Ruling, spent_in
 
 _MOST_EVENTS = 48
 _MOST_ITEMS = 64
-_AS_GIVEN = "the sample data"
+_ONE_RUN = "one-run attack"
+_NO_GUESSES = (
+    "It tested nothing: the transcript holds no answer that tells of one user. If the answers go "
+    "to a functionality, test what comes out of it with --observers analyst."
+)
 
 
 def attack_runs(
-    replay: Counterfactual, changes: list[Neighbour], claim: Budget, **options: Any
+    subject: Subject, changes: list[Neighbour], claim: Budget, effort: Effort, *, is_spent: bool
 ) -> Finding:
     """Tell the subject's data from each neighbour by what is published.
 
-    The public coins stay fixed: everybody knows them, so privacy must hold for each choice.
+    The public coins stay fixed: everybody knows them, so privacy must hold for each choice. If
+    the claim `is_spent`, only what one run happened to cost, it does not cover dearer runs.
     """
-    subject, public_seed = replay.subject, options["seed"]
-    tables = {_AS_GIVEN: subject.tables} | {f"the data in which {c}": c.tables for c in changes}
-    watched = [row for change in changes for row in (change.row, change.row + 1)]
-    watched = sorted(list(dict.fromkeys([*watched, 0, 1, 2]))[: 2 * len(changes) + 2])
+    watched = [change.row + step for step in (0, 1, -1) for change in changes]
+    watched = [row for row in dict.fromkeys([*watched, 0, 1, 2]) if 0 <= row < subject.size]
+    watched = sorted(watched[: 3 * len(changes) + 1])
 
-    def sample(name: str, runs: int, seed: int) -> list[dict[str, Any]]:
-        coins, outputs = Coins(seed), list[dict[str, Any]]()
-        for _ in range(runs):
-            try:
-                run = subject.run(tables[name], seed=coins.below(2**128), public_seed=public_seed)
-                outputs.append(_published(run.transcript, watched))
-            except Exception as error:  # stopping is public too
-                outputs.append({"the error": type(error).__name__})
-        return outputs
+    def output(data: Named, seed: int) -> dict[str, Any]:
+        try:
+            run = subject.run(data.value, seed=seed, public_seed=effort.seed)
+        except Exception as error:  # stopping is public too
+            return {"the error": type(error).__name__}
+        if is_spent and (run.epsilon or 0.0) > claim.epsilon:
+            return {"the cost": "higher"}
+        return _published(run.transcript, watched)
 
-    pairs = [(_AS_GIVEN, name) for name in tables if name != _AS_GIVEN]
-    return attack(sample, pairs, epsilon=claim.epsilon, delta=claim.delta, **options)
+    def sample(data: Named, runs: int, seed: int) -> list[dict[str, Any]]:
+        coins = Coins(seed)
+        return [output(data, coins.below(2**128)) for _ in range(runs)]
+
+    given = Named(f"“{subject.size:,} sample rows”", subject.tables)
+    pairs = [(given, Named(f"“the same rows, but {change}”", change.tables)) for change in changes]
+    return effort.attack(sample, pairs, claim)
 
 
 def _published(transcript: Transcript, watched: list[int]) -> dict[str, Any]:
@@ -101,33 +110,36 @@ def _cut(value: Any) -> Any:
 
 
 def attack_one_run(
-    replay: Counterfactual, change: Neighbour, claim: Budget, users: int, alpha: float, seed: int
-) -> Finding | None:
+    subject: Subject, change: Neighbour, asked: Claim, users: int, effort: Effort
+) -> Ruling | None:
     """Give each user one of two values by a secret coin, and guess them all from one transcript.
 
     Steinke, Nasr and Jagielski 2023; it needs δ = 0, and holds under full interaction. `None` if
-    the protocol does not run on such data, or its reports have no known likelihood.
+    the protocol does not run on such data, or its reports have no known likelihood. The finding
+    has no bound if there was nothing to guess from.
     """
-    subject, coins = replay.subject, Coins(seed).fork("one run")
+    coins = Coins(effort.seed).fork("one run")
     secrets, values = coins.bits(users), (change.old, change.new)
     try:
         run = subject.run(([values[bit] for bit in secrets.tolist()],), seed=coins.below(2**128))
         old, new = subject.bound.rows(list(values), parsed=True)
     except Exception:
         return None
+    claim = asked.over(subject.budget or spent_in(run.transcript))
     evidence = leanings(run.transcript, subject.bound, new, old)
-    if evidence is None:
+    if evidence is None or claim is None:
         return None
+    if not evidence.any():
+        return Ruling(Finding(_ONE_RUN, "nothing found", _NO_GUESSES), claim)
     guessed = np.abs(evidence) >= min(claim.epsilon, np.abs(evidence).max()) / 2
-    guessed &= evidence != 0
     guesses, right = int(guessed.sum()), int(((evidence > 0) == secrets)[guessed].sum())
-    share = lower_bound(right, guesses, alpha) if guesses else 0.0
+    share = lower_bound(right, guesses, effort.alpha) if guesses else 0.0
     bound = math.log(share / (1 - share)) if share > 0.5 else 0.0
     story = (
         f"{users:,} users each held {brief(old)} or {brief(new)} by a secret coin; from one "
-        f"transcript, {right:,} of {guesses:,} guesses were right"
+        f"transcript, {right:,} of {guesses:,} guesses were right."
     )
-    if bound > claim.epsilon:
-        witness = f"{story}. That takes ε ≥ {bound:.4g}, but the claim is {claim}."
-        return Finding("one-run attack", "violation", f"{story}.", witness, bound)
-    return Finding("one-run attack", "nothing found", f"{story}.", None, bound)
+    if bound <= claim.epsilon:
+        return Ruling(Finding(_ONE_RUN, "nothing found", story, None, bound), claim)
+    witness = f"{story} That takes ε ≥ {bound:.4g}, but the claim is {claim}."
+    return Ruling(Finding(_ONE_RUN, "violation", story, witness, bound), claim)

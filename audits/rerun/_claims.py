@@ -1,198 +1,206 @@
-"""Attacks single mechanisms, which run far faster than the protocol around them."""
+"""Attacks each mechanism of a protocol whose cost is its author's word.
+
+The rule: a mechanism gets only counts that two neighbouring data sets give for the protocol's own
+questions, and is asked no further than the protocol would ask it. One that relies on disjoint or
+monotone questions owes nothing to other counts.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from contextlib import suppress
+from itertools import cycle, islice
 from typing import Any
 
 import attrs
 import numpy as np
 
 from ...actors import Passage
-from ...mechanisms import (
-    Array,
-    BudgetError,
-    Coins,
-    DeclaredMechanism,
-    Mechanism,
-    ParameterError,
-    Rows,
-    epsilon_of_rho,
-)
+from ...mechanisms import Array, Coins, Mechanism
 from ...transcripts import brief
-from .._findings import Finding
-from ..statistical import attack
 from ._counterfactual import Counterfactual
+from ._counters import QUERIES, Asker, Counts, Pairs, bars_of, telling_moves
+from ._neighbours import candidates
+from ._randomizers import attack_codes, few
+from ._recording import Key, Recording
+from ._subjects import Subject, replaced, table_of
+from ._terms import Claim, Effort, Named, Ruling, price_of
 
-_QUERIES = 10
-_LONGEST = 24
 _MOST_MECHANISMS = 3
-_DELTA_FOR_RHO = 1e-4
-
-Counts = tuple[Any, ...]
-
-
-def _claim(mechanism: Mechanism) -> dict[str, Any]:
-    cost = mechanism.cost(0.0)
-    if cost.approximate:
-        return {"epsilon": cost.approximate[0], "delta": cost.approximate[1]}
-    if cost.epsilon < np.inf:
-        return {"epsilon": cost.epsilon, "delta": 0.0}
-    return {"epsilon": epsilon_of_rho(cost.rho, _DELTA_FOR_RHO), "delta": _DELTA_FOR_RHO}
+_MOST_QUESTIONS = 128
+_MOST_VALUES = 40
+_MOST_COLUMNS = 256
+_HIGHEST_BAR = 10_000
+_REAL_COUNTS = " Each pair is the counts of two data sets that differ in one row."
 
 
-def _named(mechanism: Mechanism, finding: Finding) -> Finding:
-    return attrs.evolve(finding, audit=f"attack on {brief(mechanism)}")
+def attack_claims(replays: Sequence[Counterfactual], effort: Effort) -> Iterator[Ruling]:
+    users = {name: replay for replay in replays for name in _instances(replay.baseline)}
+    chosen = list(users.items())[:_MOST_MECHANISMS]
+    for name, replay in chosen:
+        share = effort.shared(alpha=len(chosen), seconds=len(chosen))
+        first = _instances(replay.baseline)[name][0][0]
+        if first.holder is None or not first.mechanism.on_totals:
+            rulings = _attack_answers(replay, first, share)
+        else:
+            rulings = _attack_totals(replay.baseline, name, share)
+        yield from (ruling._replace(claimant=name) for ruling in rulings)
 
 
-def attack_mechanism(mechanism: Any, inputs: Sequence[Any] | None, **options: Any) -> Finding:
-    """Test a randomizer on true answers, or a curator's mechanism on lists of counts."""
-    if mechanism.__class__ is DeclaredMechanism:
-        given: list[Counts] = [tuple(np.atleast_1d(x).tolist()) for x in inputs or ()]
-        pairs = list(combinations(given, 2)) or _patterns(mechanism, None, _QUERIES, True)
-        return _attack_counts(mechanism, pairs, options)
-    inner = getattr(mechanism, "mechanism", mechanism)
-    listed = getattr(inner, "categories", None) or getattr(inner, "inputs", None)
-    answers = list(inputs or (listed.values if listed else (False, True)))
-    answers = (
-        answers if len(answers) <= 4 else [*answers[:2], answers[len(answers) // 2], answers[-1]]
-    )
-    if len(answers) < 2:
-        raise ParameterError(f"inputs must list at least two values, not {answers!r}.")
-    codes: Array = mechanism.encode(answers)
-    return _attack_codes(mechanism, dict(zip(map(brief, answers), codes, strict=True)), options)
+def _key(passage: Passage) -> Key:
+    return passage.author, passage.number
 
 
-def _attack_codes(randomizer: Any, codes: dict[str, Array], options: dict[str, Any]) -> Finding:
-    options_of = np.array(list(codes.values()))
-
-    def sample(name: str, runs: int, seed: int) -> Array:
-        coins, rows = Coins(seed), Rows(range(runs))
-        sampler = randomizer.sampler(runs, coins.fork("instance"))
-        reports = sampler(
-            np.repeat(codes[name][None], runs, axis=0), rows, coins.for_rows(rows.numbers)
-        )
-        columns = np.asarray(reports.reshape(runs, -1)[:, :64], float)
-        if options_of.ndim > 1 + randomizer.code_axes:
-            return columns
-        try:  # reports that carry a seed mean nothing without their likelihood
-            logs: Array = np.nan_to_num(randomizer.log_likelihood(reports, options_of), neginf=-1e9)
-        except NotImplementedError:
-            return columns
-        ratios = [
-            logs[:, one] - logs[:, other] for one, other in combinations(range(len(codes)), 2)
-        ]
-        return np.column_stack([columns, np.transpose(ratios).round(9)])
-
-    claim: dict[str, Any] = _claim(randomizer)
-    if options_of.ndim > 1 + randomizer.code_axes and not randomizer.cost(0.0).once:
-        claim = {name: value * options_of.shape[1] for name, value in claim.items()}
-    return _named(randomizer, attack(sample, list(combinations(codes, 2)), **claim | options))
+def _instances(recording: Recording) -> dict[str, list[list[Passage]]]:
+    """For each kind of claimed mechanism, the questions that one price covers: the most first."""
+    served: dict[object, list[Passage]] = {}
+    for key, passage in recording.passages.items():
+        if passage.mechanism.is_claim:
+            is_once = passage.mechanism.cost(0.0).once
+            instance = passage.author, passage.instance, passage.holder, repr(passage.mechanism)
+            served.setdefault(instance if is_once else key, []).append(passage)
+    found: dict[str, list[list[Passage]]] = {}
+    for passages in sorted(served.values(), key=len, reverse=True):
+        mechanism = passages[0].mechanism
+        name = getattr(mechanism, "name", None) or type(mechanism).__name__
+        found.setdefault(name, []).append(passages)
+    return found
 
 
-def _attack_counts(
-    mechanism: Mechanism, pairs: list[tuple[Counts, Counts]], options: dict[str, Any]
-) -> Finding:
-    def sample(counts: Counts, runs: int, seed: int) -> list[list[Any]]:
-        coins, outputs = Coins(seed), [list[Any]() for _ in range(runs)]
-        given: list[Any] = [np.array(count) if np.ndim(count) else count for count in counts]
-        for output in outputs:
-            counter = mechanism.counter(coins)
-            try:
-                for count in given:
-                    output.append(counter(count + 0, None, coins))  # a copy, for it to spoil
-            except BudgetError:
-                pass  # it has stopped
-        return outputs
-
-    return _named(mechanism, attack(sample, pairs, **_claim(mechanism) | options))
+def _attack_answers(replay: Counterfactual, first: Passage, effort: Effort) -> Iterator[Ruling]:
+    randomizer: Any = first.mechanism
+    seen = [first, *(outcome.trace.passages.get(_key(first)) for outcome in replay.outcomes)]
+    codes = {
+        brief(code.tolist()): code
+        for passage in seen
+        if passage and repr(passage.mechanism) == repr(randomizer)
+        for code in passage.exact[:256]
+        if code.shape == first.exact.shape[1:]
+    }
+    named = [Named(f"code {words}", codes[words]) for words in few(sorted(codes))]
+    if len(named) > 1:
+        yield from attack_codes(randomizer, named, Claim(), effort)
 
 
-def _patterns(
-    mechanism: DeclaredMechanism[Any], seen: int | None, length: int, may_fall: bool
-) -> list[tuple[Counts, Counts]]:
-    """Counts near where the mechanism may decide, against the same moved in telling ways."""
-    named = {k: v for k, v in mechanism.parameters.items() if type(v) in (int, float)}
-    step = int(named.pop("sensitivity", 1))
-    bars = [round(v) for k, v in named.items() if k not in ("epsilon", "delta", "rho")]
-    bars.sort(key=lambda bar: abs(bar - (seen or 0)))
-    centres = dict.fromkeys(bars[:1] + ([seen] if seen is not None else bars[1:2]) or [step])
-    half, rest = length // 2, length - 1
-    moves = [[1] * length, [1] + [0] * rest, [0] * rest + [1], [1] * rest + [0]]
-    if may_fall:
-        moves += [[1] + [-1] * rest, [-1] + [1] * rest, [1] * rest + [-1], [-1] * length]
-        moves += [[1] * half + [-1] * (length - half)]
-    pairs: dict[tuple[Counts, Counts], None] = {}
-    for centre in (max(step, centre) for centre in centres):
-        for move in moves:
-            pairs[(centre,) * length, tuple(centre + step * by for by in move)] = None
-        if may_fall and half:
-            low, high = (centre - step,) * half, (centre,) * half
-            pairs[low + high, high + low] = None
-    return [pair for pair in pairs if pair[0] != pair[1]]
+def _attack_totals(baseline: Recording, name: str, effort: Effort) -> Iterator[Ruling]:
+    first = _instances(baseline)[name][0][0]
+    subject, table = _large_enough(baseline.subject, first.mechanism), table_of(first.holder)
+    values = candidates(subject, baseline.transcript.domain, Coins(effort.seed))[:_MOST_VALUES]
+    size = len(subject.tables[table])
+    recordings: list[Recording] = []
+    for rows in [subject.tables[table]] * 4 + [[value] * size for value in values[:6]]:
+        with suppress(Exception):  # extreme data takes long paths, if it runs
+            other = attrs.evolve(subject, tables=replaced(subject.tables, table, rows))
+            recordings.append(Recording(other, effort.seed + len(recordings)))
+    recordings = [each for each in recordings if name in _instances(each)] or [baseline]
+    longest = max(recordings, key=lambda each: len(_instances(each)[name][0]))
+    passages = _instances(longest)[name][0][:_MOST_QUESTIONS]
+    followed = {
+        _kind(each.releases[_key(passage)])
+        for each in recordings
+        for asked in _instances(each)[name]
+        for passage in asked[:-1]
+    }
+    own_rows = list(islice(cycle(subject.tables[table]), longest.subject.size))
+    if pairs := _Questions(longest, passages).pairs(values, own_rows):
+        declared, mechanism = [p.question.sensitivity() for p in passages], passages[0].mechanism
+        asker = Asker(mechanism, declared, lambda release: _kind(release) in followed)
+        claim = price_of(mechanism, 1 if declared[0] else int(np.size(passages[0].exact)))
+        yield Ruling(asker.attack(pairs, claim, effort, _REAL_COUNTS), claim)
 
 
-def attack_claims(replays: Sequence[Counterfactual], **options: Any) -> Iterator[Finding]:
-    """Attack each mechanism of a protocol whose cost is its author's word."""
-    longest: dict[str, tuple[Counterfactual, list[Passage]]] = {}
-    for replay in replays:
-        instances: dict[object, list[Passage]] = {}
-        for passage in replay.baseline.passages.values():
-            if passage.mechanism.is_claim:
-                name = passage.author, passage.instance, passage.holder, repr(passage.mechanism)
-                instances.setdefault(name, []).append(passage)
-        for passages in instances.values():
-            mechanism = passages[0].mechanism
-            name = getattr(mechanism, "name", None) or type(mechanism).__name__
-            if name not in longest or len(passages) >= len(longest[name][1]):
-                longest[name] = replay, passages
-    chosen = list(longest.values())[:_MOST_MECHANISMS]
-    if chosen:
-        options |= {name: options[name] / len(chosen) for name in ("alpha", "seconds")}
-    for replay, passages in chosen:
-        finding = _attack_claim(replay, passages[-_LONGEST:], options)
-        if finding is not None:
-            yield finding
+def _kind(release: Any) -> object:
+    """As much of a release as may tell a script to stop asking."""
+    return release if release.__class__ in (bool, np.bool_, str) else release.__class__
 
 
-def _attack_claim(
-    replay: Counterfactual, passages: list[Passage], options: dict[str, Any]
-) -> Finding | None:
-    mechanism: Any = passages[0].mechanism
-    keys = [(passage.author, passage.number) for passage in passages]
-    traces = [o.trace.passages for o in replay.outcomes if all(k in o.trace.passages for k in keys)]
-    if passages[0].holder is None or not mechanism.on_totals:
-        seen = [p.exact for p in passages] + [trace[keys[0]].exact for trace in traces]
-        codes = {
-            brief(code): code
-            for exact in seen
-            for code in exact[:256]
-            if code.shape == seen[0].shape[1:]
-        }
-        names = sorted(codes)
-        names = names if len(names) <= 4 else [*names[:2], names[len(names) // 2], names[-1]]
-        picked = {f"the answer coded {name}": codes[name] for name in names}
-        return _attack_codes(mechanism, picked, options) if len(picked) > 1 else None
+def _large_enough(subject: Subject, mechanism: Mechanism) -> Subject:
+    """With rows enough for the counts to reach the mechanism's bar."""
+    bar = next((bar for bar in bars_of(mechanism) if bar <= _HIGHEST_BAR), 0)
+    if bar <= subject.size:
+        return subject
+    tables = tuple(list(islice(cycle(rows), 2 * bar)) for rows in subject.tables)
+    return attrs.evolve(subject, tables=tables)
 
-    def counts(found: Sequence[Passage]) -> Counts:
-        return tuple(
-            p.exact if isinstance(p.exact, int) else tuple(p.exact.tolist()) for p in found
-        )
 
-    def distance(other: Counts) -> float:
-        return sum(
-            float(np.abs(np.subtract(a, b)).sum()) for a, b in zip(recorded, other, strict=True)
-        )
+@attrs.frozen(eq=False)
+class _Questions:
+    """The questions that one instance was asked in a recording, to be put to other data."""
 
-    recorded = counts(passages)
-    others = {counts([trace[key] for key in keys]): None for trace in traces}
-    alike = [
-        o for o in others if o != recorded and [*map(np.shape, o)] == [*map(np.shape, recorded)]
-    ]
-    pairs = [(recorded, other) for other in sorted(alike, key=distance)[-3:]]
-    if (
-        all(isinstance(count, int) for count in recorded)
-        and mechanism.__class__ is DeclaredMechanism
-    ):
-        may_fall = replay.baseline.transcript.header.neighbours == "replace"
-        pairs += _patterns(mechanism, recorded[-1], min(_QUERIES, len(recorded)), may_fall)
-    return _attack_counts(mechanism, pairs, options) if pairs else None
+    recording: Recording
+    passages: list[Passage]
+
+    def counts(self, rows: list[Any]) -> Counts | None:
+        """`None` if these rows do not lead to the same questions."""
+        recording, table = self.recording, table_of(self.passages[0].holder)
+        trace = recording.replay(replaced(recording.subject.tables, table, rows))
+        found: list[Any] = []
+        for old in self.passages:
+            new = trace.passages.get(_key(old))
+            if new is None or _public(new) != _public(old):
+                return None
+            found.append(tuple(new.exact.tolist()) if np.ndim(new.exact) else new.exact)
+        return tuple(found) if recording.admits(trace) else None
+
+    def pairs(self, values: list[Any], rows: list[Any]) -> Pairs:
+        """Counts of neighbours: near each bar for the first questions, and on `rows` for all."""
+        size = len(rows)
+        alike = [(value, self.counts([value] * size)) for value in values]
+        values = [value for value, counts in alike if counts]
+        if len(values) < 2:
+            return []
+        # What one row of each value adds to each count. It only guides the search.
+        shares = np.array([np.hstack(counts) for _, counts in alike if counts]) / size
+        ends = np.cumsum([np.size(passage.exact) for passage in self.passages])
+        length = _telling_length(shares, ends)
+        early, pairs = _live(shares[:, : ends[length - 1]]), Pairs()
+        bars = [bar for bar in bars_of(self.passages[0].mechanism) if bar <= size]
+        for bar in bars[:2] or [size // 2]:
+            common = [values[at] for at in _hovering(early, max(0, bar - 1), size - 1)]
+            pairs += self._moved(common, values, early, length, 5)
+        pairs += self._moved(rows[1:], values, _live(shares), len(ends), 1)
+        return list(dict.fromkeys(pairs))
+
+    def _moved(
+        self, common: list[Any], values: list[Any], shares: Array, length: int, most: int
+    ) -> Pairs:
+        """`common` with one more row, whose value changes to come nearest to telling moves."""
+        is_replace = self.recording.transcript.header.neighbours == "replace"
+        moves = shares[None] - (shares[:, None] if is_replace else 0)
+        if not moves.any():
+            return []
+        moves, pairs = moves / np.abs(moves).max(), Pairs()
+        for wanted in telling_moves(shares.shape[1])[:most]:
+            misses = np.where(moves.any(axis=2), np.square(moves - wanted).sum(axis=2), np.inf)
+            old, new = divmod(int(misses.argmin()), len(values))
+            one = self.counts([*common, values[old]] if is_replace else common)
+            other = self.counts([*common, values[new]])
+            if one and other and one[:length] != other[:length]:
+                pairs.append((one[:length], other[:length]))
+        return pairs
+
+
+def _public(passage: Passage) -> tuple[object, ...]:
+    return repr(passage.question), repr(passage.mechanism), np.shape(passage.exact)
+
+
+def _live(shares: Array) -> Array:
+    """The counts to which not all values add the same."""
+    return shares[:, np.ptp(shares, axis=0) > 0][:, :_MOST_COLUMNS]
+
+
+def _telling_length(shares: Array, ends: Array) -> int:
+    """The fewest first questions that move many counts, in several ways: short runs are fast."""
+    ways = min(4, len(np.unique(shares, axis=0)))
+    for length, end in enumerate(ends.tolist(), 1):
+        live = _live(shares[:, :end])
+        if live.shape[1] >= QUERIES and len(np.unique(live, axis=0)) >= ways:
+            return length
+    return len(ends)
+
+
+def _hovering(shares: Array, level: int, rows: int) -> list[int]:
+    """A value for each of so many rows, chosen greedily so that all counts end near `level`."""
+    total, picks = np.zeros(shares.shape[1]), list[int]()
+    for row in range(1, rows + 1):
+        picks.append(int(np.square(total + shares - level * row / rows).sum(axis=1).argmin()))
+        total += shares[picks[-1]]
+    return picks

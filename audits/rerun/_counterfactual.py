@@ -7,45 +7,24 @@ a finding is only `suspect`.
 """
 
 import math
-import sys
-import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ...actors import DataError, Passage, script_line
-from ...mechanisms import AtMost, Budget, Coins, Repeated
-from ...transcripts import Transcript, brief
-from .._findings import Finding, Progress
-from ._differences import Change, Lines, capped, first_change
-from ._neighbours import Neighbour, neighbours
-from ._subjects import Subject, Tables
+from ...actors import Passage
+from ...mechanisms import AtMost, Budget, Repeated
+from ...transcripts import brief
+from .._findings import Finding
+from ._differences import Change, first_change
+from ._neighbours import Neighbour
+from ._recording import Recording, Trace
+from ._terms import Effort
 
 _NAME = "counterfactual replay"
-_MOST_NEIGHBOURS = 200
-Seeds = tuple[int, int]
-"""Of the private coins, and of the public ones."""
-Key = tuple[int | str, int]
-
-
-class _OffTheLog(Exception):
-    def __str__(self) -> str:
-        return "a question that the recorded run did not put"
-
-
-@attrs.define(eq=False)
-class Trace:
-    """One run, with the true answers that passed the door."""
-
-    passages: dict[Key, Passage] = attrs.Factory(dict[Key, Passage])
-    releases: dict[Key, Any] = attrs.Factory(dict[Key, Any])
-    places: dict[Key, str | None] = attrs.Factory(dict[Key, str | None])
-    lines: Lines = attrs.Factory(Lines)
-    transcript: Any = None
-    error: Exception | None = None
+_ENOUGH_AFTER_A_CHANGE = 16
+_MOST_ROWS_ALONE = 200
 
 
 @attrs.frozen(eq=False)
@@ -60,13 +39,12 @@ class Outcome:
 
 @attrs.frozen(eq=False)
 class Counterfactual:
-    """`outcomes` come with the most telling first."""
+    """`outcomes` come with the most telling first. `doubt` is why they prove nothing, if so."""
 
-    subject: Subject
-    baseline: Trace
+    baseline: Recording
     outcomes: list[Outcome]
-    finding: Finding
-    is_conclusive: bool = True
+    witness: str | None = None
+    doubt: str | None = None
 
     def telling(self, most: int) -> list[Neighbour]:
         """The neighbours that are most worth an attack, each with another new value."""
@@ -77,114 +55,68 @@ class Counterfactual:
         return list(found.values())
 
 
-def _traced(
-    subject: Subject, tables: Tables, seeds: Seeds, log: Trace | None, engine: str = "batch"
-) -> Trace:
-    trace = Trace()
-
-    def intercept(passage: Passage, release: Callable[[], Any]) -> Any:
-        key = passage.author, passage.number
-        trace.passages[key] = passage
-        if log is None:
-            trace.places[key] = script_line(traceback.walk_stack(sys._getframe(1)))  # pyright: ignore[reportPrivateUsage]
-            trace.lines.note_question(passage.author, trace.places[key])
-            trace.releases[key] = release()
-        elif key not in log.passages or np.shape(passage.exact) != np.shape(
-            log.passages[key].exact
-        ):
-            raise _OffTheLog
-        return (log or trace).releases[key]
-
-    watchers = [trace.lines] if log is None else []
-    try:
-        run = subject.run(
-            tables,
-            seed=seeds[0],
-            public_seed=seeds[1],
-            intercept=intercept,
-            instruments=watchers,
-            engine=engine,
-        )
-        trace.transcript = run.transcript
-    except Exception as error:
-        if log is None:
-            raise
-        trace.transcript, trace.error = getattr(error, "transcript", None), error
-    return trace
-
-
 def counterfactual(
-    subject: Subject, claim: Budget | None, seed: int, seconds: float, progress: Progress | None
+    baseline: Recording,
+    neighbours: Iterable[Neighbour],
+    claim: Budget | None,
+    most: int,
+    effort: Effort,
 ) -> Counterfactual:
-    start = time.process_time()
-    baseline = _traced(subject, subject.tables, (seed, seed), None)
-    patience = 2 + 50 * (time.process_time() - start)
-    recorded: Transcript = baseline.transcript
+    tables = baseline.subject.tables
+    traces = ((neighbour, baseline.replay(neighbour.tables)) for neighbour in neighbours)
+    admitted = ((neighbour, trace) for neighbour, trace in traces if baseline.admits(trace))
     outcomes: list[Outcome] = []
-    for neighbour in neighbours(subject, recorded, Coins(seed).fork("neighbours")):
-        outcome = _compare(subject, baseline, neighbour, (seed, seed), patience, "batch")
-        if not _is_bad_input(outcome.trace.error):
-            outcomes.append(outcome)
-        if progress:
-            progress(_NAME, len(outcomes), _MOST_NEIGHBOURS)
-        is_late = time.process_time() - start > seconds and len(outcomes) >= 4
-        if is_late or len(outcomes) >= _MOST_NEIGHBOURS:
+    for neighbour, trace in effort.rationed(admitted, most, per_run=most / 4000):
+        outcomes.append(_compare(baseline, trace, neighbour))
+        if effort.progress:
+            effort.progress(_NAME, len(outcomes), most)
+        if len(outcomes) >= _ENOUGH_AFTER_A_CHANGE and any(each.change for each in outcomes):
             break
     outcomes.sort(key=lambda outcome: (outcome.change is None, -outcome.cost))
-    rows = len(subject.tables[0])
-    tried = f"{len(outcomes):,} neighbours of {rows:,} rows, with every release held fixed."
-    guarded = recorded.header.guarded
-    for other in [seed] if guarded else range(seed, seed + 8):
-        control = _compare(subject, baseline, None, (other, seed), patience, "batch")
-        if control.change or control.cost:
-            story = control.change.story if control.change else "a true answer changes"
-            tried = (
-                f"Not reproducible, so there is no verdict: on the same data and seed, {story}."
-                if other == seed
-                else "The scripts make their own noise, so a difference would prove nothing."
-            )
-            finding = Finding(_NAME, "nothing found", tried)
-            return Counterfactual(subject, baseline, outcomes, finding, is_conclusive=False)
+    if doubt := _doubt(baseline, has_changes=any(each.change for each in outcomes)):
+        return Counterfactual(baseline, outcomes, doubt=doubt)
     witness = _witness(baseline, outcomes[0], claim) if outcomes else None
-    if witness is None and any(p.question.form.vectorized for p in baseline.passages.values()):
-        alone = _compare(subject, baseline, None, (seed, seed), patience, "tasks")
+    is_vectorized = any(p.question.form.vectorized for p in baseline.passages.values())
+    if witness is None and is_vectorized and baseline.subject.size <= _MOST_ROWS_ALONE:
+        alone = _compare(baseline, baseline.replay(tables, engine="tasks"), None)
         if alone.change:
             witness = f"sensitivity: when each row is answered alone, {alone.change.story}."
-    finding = Finding(_NAME, "suspect" if witness else "nothing found", tried, witness)
-    return Counterfactual(subject, baseline, outcomes, finding)
+    return Counterfactual(baseline, outcomes, witness)
 
 
-def _is_bad_input(error: Exception | None) -> bool:
-    """Such data never gets as far as a transcript, so it is no neighbour."""
-    notes: list[str] = getattr(error, "__notes__", [])
-    is_early = error is not None and not hasattr(error, "transcript")
-    return is_early or isinstance(error, DataError) or any("On the device" in n for n in notes)
+def summary(replays: Sequence[Counterfactual]) -> Finding:
+    if doubt := next((replay.doubt for replay in replays if replay.doubt), None):
+        return Finding(_NAME, "nothing found", doubt)
+    *others, last = (f"{n:,}" for n in sorted({r.baseline.subject.size for r in replays}))
+    sizes = f"{', '.join(others)} and {last}" if others else last
+    count = sum(len(replay.outcomes) for replay in replays)
+    tried = f"{count:,} neighbours of data with {sizes} rows, with every release held fixed."
+    witness = next((replay.witness for replay in replays if replay.witness), None)
+    return Finding(_NAME, "suspect" if witness else "nothing found", tried, witness)
 
 
-def _compare(
-    subject: Subject,
-    baseline: Trace,
-    neighbour: Neighbour | None,
-    seeds: Seeds,
-    patience: float,
-    engine: str,
-) -> Outcome:
-    plan = subject.bound.protocol.plan
-    files = (
-        set[str]()
-        if plan.guarded or plan.is_built_in
-        else {s.__code__.co_filename for s in plan.scripts.values()}
-    )
-    with capped(patience, files):
-        tables = neighbour.tables if neighbour else subject.tables
-        trace = _traced(subject, tables, seeds, baseline, engine=engine)
+def _doubt(baseline: Recording, *, has_changes: bool) -> str | None:
+    """Replays of the same data. Chance may repeat a run, so a change takes many to be believed."""
+    is_guarded = baseline.transcript.header.guarded
+    others = range(baseline.seed + 1, baseline.seed + (1 if is_guarded else 8))
+    for seed in [*[baseline.seed] * (16 if has_changes else 1), *others]:
+        control = _compare(baseline, baseline.replay(baseline.subject.tables, seed=seed), None)
+        if control.change or control.cost:
+            if seed != baseline.seed:
+                return "The scripts make their own noise, so a difference would prove nothing."
+            story = control.change.story if control.change else "a true answer changes"
+            return f"Not reproducible, so there is no verdict: on the same data and seed, {story}."
+    return None
+
+
+def _compare(baseline: Recording, trace: Trace, neighbour: Neighbour | None) -> Outcome:
     change = trace.transcript and first_change(baseline.transcript, trace.transcript, trace.error)
     cost, moved = _moves(baseline, trace, neighbour)
     return Outcome(neighbour, trace, cost, change or moved)
 
 
 def _moves(
-    baseline: Trace, trace: Trace, neighbour: Neighbour | None
+    baseline: Recording, trace: Trace, neighbour: Neighbour | None
 ) -> tuple[float, Change | None]:
     """What the changed true answers cost, and the first that moved further than it may."""
     costs: dict[object, float] = {}
@@ -238,7 +170,7 @@ def _distance(old: Passage, exact: Any, neighbour: Neighbour | None) -> tuple[fl
     )
 
 
-def _witness(baseline: Trace, top: Outcome, claim: Budget | None) -> str | None:
+def _witness(baseline: Recording, top: Outcome, claim: Budget | None) -> str | None:
     change, recorded = top.change, baseline.transcript
     if change is None:
         if claim is None or claim.delta or top.cost <= claim.epsilon * (1 + 1e-9):

@@ -1,6 +1,7 @@
 """Data that differs from a subject's in one person, the likeliest to show a fault first."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import zip_longest
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import attrs
 
 from ...mechanisms import Coins
 from ...transcripts import Transcript, brief
-from ._subjects import Subject, Tables, values_of
+from ._subjects import Subject, Tables, replaced, values_of
 
 _MOST_ROWS = 16
 _MOST_VALUES = 64
@@ -35,7 +36,7 @@ class Neighbour:
 
 
 def neighbours(subject: Subject, baseline: Transcript, coins: Coins) -> Iterator[Neighbour]:
-    values = _candidates(subject, baseline.domain, coins)
+    values = candidates(subject, baseline.domain, coins)
     series = [
         _changes(subject.tables, table, row, values, baseline.header.neighbours == "replace")
         for table, rows in enumerate(subject.tables)
@@ -48,11 +49,7 @@ def neighbours(subject: Subject, baseline: Transcript, coins: Coins) -> Iterator
 def _changes(
     tables: Tables, table: int, row: int, values: list[Any], replace: bool
 ) -> Iterator[Neighbour]:
-    rows = tables[table]
-
-    def with_rows(changed: list[Any]) -> Tables:
-        return tuple(changed if at == table else other for at, other in enumerate(tables))
-
+    rows, with_rows = tables[table], partial(replaced, tables, table)
     if not replace:
         yield Neighbour(with_rows(rows[:row] + rows[row + 1 :]), table, row, rows[row], ABSENT)
     for value in values if replace or row == 0 else ():
@@ -83,7 +80,7 @@ def _like(row: Any, cells: list[Any]) -> Any:
     return tuple(cells) if isinstance(row, tuple) else cells if isinstance(row, list) else cells[0]
 
 
-def _candidates(subject: Subject, domain: Any, coins: Coins) -> list[Any]:
+def candidates(subject: Subject, domain: Any, coins: Coins) -> list[Any]:
     """Each column's extremes, values from outside the data, the domain's, and other people's."""
     pool, first = subject.pool, subject.tables[0][0]
     if subject.is_closed:
@@ -101,7 +98,8 @@ def _candidates(subject: Subject, domain: Any, coins: Coins) -> list[Any]:
             found.append(
                 _like(first, [*_cells(first)[:column], corner, *_cells(first)[column + 1 :]])
             )
-    found += [pool[at] for at in coins.permutation(len(pool))[:_MOST_VALUES]] + spelled
+    others = [pool[at] for at in coins.permutation(len(pool))[:_MOST_VALUES]]
+    found += others + [spelled[at] for at in coins.permutation(len(spelled))]
     return list({repr(value): value for value in found}.values())
 
 

@@ -1,43 +1,75 @@
-"""Finds small data on which a protocol runs, since a probe makes thousands of runs."""
+"""Finds small data on which a protocol runs, since a probe makes thousands of runs.
+
+The rule: every row of a subject takes part. Who does is public, so a row with an empty cell is no
+neighbour of a row without one.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import attrs
 import numpy as np
 
-from ...actors import Bound, BudgetError, DataError, Instance, Run
+from ...actors import Bound, BudgetError, DataError, Instance, Run, protocol
 from ...mechanisms import Array, Bounds, Budget, Categories, Coins, ParameterError, YesNo
 
 _SIZES = (4, 24, 200, 2000, 20_000)
+_MOST_IN_POOL = 100_000
 _UNLIMITED = 1e12
 
 Tables = tuple[list[Any], ...]
 """The rows of the users or the curator; or of each of two parties."""
 
 
+class Given(NamedTuple):
+    """The caller's rows, the values that a row may hold, and keywords for `.run`."""
+
+    data: Any
+    inputs: Sequence[Any] | None
+    options: Mapping[str, Any]
+
+
 @attrs.frozen(eq=False)
 class Subject:
     """A protocol with rows that it runs on, and `pool`, other values that a row could hold.
 
-    `refusal` is why the runtime stops this protocol; the subject then runs with no budget.
+    Attributes:
+        is_shaped: The rows came from a table or a 2-D array, whose columns are public.
+        is_padded: There are more rows than were given, so some come twice.
+        is_closed: No row can hold a value from outside the pool.
+        budget: What the protocol claims on these rows.
+        refusal: Why the runtime stops this protocol; the subject then runs with no budget.
     """
 
     bound: Bound[Any]
     tables: Tables
     pool: list[Any]
-    options: dict[str, Any]
-    refusal: str | None = None
     is_shaped: bool = False
-    """The rows came from a table or a 2-D array, whose columns are public."""
+    is_padded: bool = False
     is_closed: bool = False
-    """No row can hold a value from outside the pool."""
+    options: dict[str, Any] = attrs.Factory(dict[str, Any])
+    budget: Budget | None = None
+    refusal: str | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.tables[0])
+
+    def data(self, tables: Tables) -> Any:
+        held = tuple(map(_shaped, tables)) if self.is_shaped else tables
+        return held if held[1:] else next(iter(held))
 
     def run(self, tables: Tables, **options: Any) -> Run[Any]:
-        held = tuple(map(_shaped, tables)) if self.is_shaped else tables
-        data = held if held[1:] else next(iter(held))
         settings: dict[str, Any] = {"engine": "batch", **self.options, **options}
-        return self.bound.run(data, **settings)
+        return self.bound.run(self.data(tables), **settings)
+
+
+def replaced(tables: Tables, table: int, rows: list[Any]) -> Tables:
+    return tuple(rows if at == table else other for at, other in enumerate(tables))
+
+
+def table_of(holder: str | None) -> int:
+    return int(holder == "bob")
 
 
 def _shaped(rows: list[Any]) -> Any:
@@ -46,61 +78,64 @@ def _shaped(rows: list[Any]) -> Any:
     return np.array(rows) if rows and rows[0].__class__ is tuple else rows
 
 
-def subjects(
-    bound: Bound[Any],
-    data: Any,
-    inputs: Sequence[Any] | None,
-    options: Mapping[str, Any],
-    seed: int,
-) -> list[Subject]:
-    """The two smallest samples that run: of `data`, or else of `inputs`, the protocol's own sample
-    data, its domain, or kinds of value that are common."""
-    coins, options = Coins(seed).fork("subjects"), dict(options)
-    counts, failure = options.pop("counts", None), None
-    for samples in _families(bound, data, counts, inputs, coins):
-        found: list[Subject] = []
+def subjects(bound: Bound[Any], given: Given, seed: int) -> Iterator[Subject]:
+    """Ever larger samples that run: of the data, or else of the inputs, the protocol's own sample
+    data, its domain, or kinds of value that are common. It raises if there is none."""
+    options = {name: value for name, value in given.options.items() if name != "counts"}
+    has_instance = bound.protocol.plan.hooks["instance"] is not None
+    is_guessing = given.data is None and given.inputs is None and not has_instance
+    enough = _SIZES[-2] if given.data is None else _SIZES[-1]
+    failure, has_run = None, False
+    for samples in _families(bound, given, Coins(seed).fork("subjects")):
         for sample in samples:
             try:
-                found.append(_tried(attrs.evolve(sample, options=options), seed))
+                subject = _tried(attrs.evolve(sample, options=options), seed)
             except Exception as error:
-                failure = (
-                    error if failure is None or not _is_guessing(bound, data, inputs) else failure
-                )
-            if len(found) == 2 or (found and len(found[-1].tables[0]) >= 200):
+                failure = failure if failure and is_guessing else error
+            else:
+                has_run = True
+                yield subject
+            if has_run and sample.size >= enough:
                 break
-        if found:
-            return found
+        if has_run:
+            return
     assert failure is not None
-    if _is_guessing(bound, data, inputs):
+    if is_guessing:
         failure.add_note("The probe had to guess at data. Give it some with --data or --inputs.")
     raise failure
 
 
 def _tried(subject: Subject, seed: int) -> Subject:
+    coins = {"seed": seed, "public_seed": seed}
     try:
-        subject.run(subject.tables, seed=seed)
+        return attrs.evolve(subject, budget=subject.run(subject.tables, **coins).transcript.budget)
     except BudgetError as refusal:
-        claim = refusal.transcript.budget
-        if claim is None:
+        budget = refusal.transcript.budget
+        if budget is None:
             raise
-        unlimited = attrs.evolve(claim, epsilon=_UNLIMITED) if claim else Budget(_UNLIMITED)
-        options = subject.options | {"budget": unlimited}
-        subject = attrs.evolve(subject, options=options, refusal=str(refusal))
-        subject.run(subject.tables, seed=seed)
-    return subject
+        options = subject.options | {"budget": attrs.evolve(budget, epsilon=_UNLIMITED)}
+        subject = attrs.evolve(subject, options=options, budget=budget, refusal=str(refusal))
+        subject.run(subject.tables, **coins)
+        return subject
 
 
-def _is_guessing(bound: Bound[Any], data: Any, inputs: Any) -> bool:
-    return data is None and inputs is None and bound.protocol.plan.hooks["instance"] is None
-
-
-def _families(
-    bound: Bound[Any], data: Any, counts: Any, inputs: Sequence[Any] | None, coins: Coins
-) -> Iterator[Iterator[Subject]]:
-    if data is not None:
-        yield _subsamples(bound, data, counts, coins)
-    elif inputs is not None:
-        yield (attrs.evolve(s, is_closed=True) for s in _drawn(bound, list(inputs), coins))
+def _families(bound: Bound[Any], given: Given, coins: Coins) -> Iterator[Iterator[Subject]]:
+    if given.inputs is not None:
+        values = [
+            value for value in given.inputs if len(_taking_part(bound, [value], given.options).data)
+        ]
+        if len(values) < 2:
+            raise ParameterError(
+                f"inputs must list at least two values that are not empty, not {given.inputs!r}."
+            )
+        samples = (
+            _drawn(bound, values, coins)
+            if given.data is None
+            else _samples(bound, given.data, given.options, coins)
+        )
+        yield (attrs.evolve(sample, pool=values, is_closed=True) for sample in samples)
+    elif given.data is not None:
+        yield _samples(bound, given.data, given.options, coins)
     elif bound.protocol.plan.hooks["instance"] is not None:
         yield _instances(bound, coins)
     else:
@@ -133,43 +168,81 @@ def _parties(bound: Bound[Any]) -> int:
 
 
 def _drawn(bound: Bound[Any], values: list[Any], coins: Coins) -> Iterator[Subject]:
-    if len(values) < 2:
-        raise ParameterError(f"inputs must list at least two values, not {values!r}.")
     for size in _SIZES:
-        tables = [
-            [values[at] for at in coins.below(len(values), size)] for _ in range(_parties(bound))
-        ]
-        yield Subject(bound, tuple(tables), values, {})
+        picks = [coins.below(len(values), size) for _ in range(_parties(bound))]
+        yield Subject(bound, tuple([values[at] for at in each] for each in picks), values)
 
 
-def _tables(bound: Bound[Any], data: Any) -> Tables:
-    if _parties(bound) == 2 and not (isinstance(data, tuple | list) and len(cast(Any, data)) == 2):
-        raise DataError(f"{bound.protocol.name} needs a pair of inputs, one for each party.")
-    parts = cast(list[Any], data if _parties(bound) == 2 else [data])
-    listed = [bound.rows(part) for part in parts]
-    return tuple([dict(row) if hasattr(row, "keys") else row for row in rows] for rows in listed)
+def _taking_part(bound: Bound[Any], data: Any, options: Mapping[str, Any]) -> Instance:
+    counts, missing = options.get("counts"), options.get("missing")
+    if options.get("categories_from_data"):  # there is no domain until a run has read one
+        bound = _WITHOUT_DOMAIN
+    return bound.population(data, counts=counts, missing=missing)
 
 
-def _subsamples(bound: Bound[Any], data: Any, counts: Any, coins: Coins) -> Iterator[Subject]:
+@protocol(model="central")
+async def _idle(analyst: Any) -> None:
+    pass
+
+
+_WITHOUT_DOMAIN = _idle()
+
+
+def _samples(
+    bound: Bound[Any],
+    data: Any,
+    options: Mapping[str, Any],
+    coins: Coins,
+    *,
+    is_whole_only: bool = False,
+) -> Iterator[Subject]:
+    """Ever more of the data, then all of it, and then more than all: some rows come twice."""
     if isinstance(data, Instance):
-        given = {name: value for name, value in bound.parameters.items() if value is not None}
-        bound, counts, data = bound.protocol(**{**data.parameters, **given}), data.counts, data.data
-    tables, first = _tables(bound, data), data[0] if _parties(bound) == 2 else data
-    is_shaped = getattr(first, "ndim", 1) > 1 or hasattr(first, "keys") or hasattr(first, "columns")
-    rows, pool = min(map(len, tables)), [row for table in tables for row in table]
-    ends = np.cumsum(np.ones(rows) if counts is None else np.asarray(counts, float))
-    for size in _SIZES:
-        if counts is not None and rows:
-            picks: Array = np.digitize(coins.uniform(size), ends[:-1] / float(ends[-1]))
-        elif size < rows:
-            picks = np.sort(coins.permutation(rows)[:size])
-        else:
-            break
-        yield Subject(
-            bound, tuple([table[at] for at in picks] for table in tables), pool, {}, None, is_shaped
+        own = {name: value for name, value in bound.parameters.items() if value is not None}
+        bound = bound.protocol(**{**data.parameters, **own})
+        options = (
+            options if options.get("counts") is not None else {**options, "counts": data.counts}
         )
-    if counts is None:
-        yield Subject(bound, tables, pool, {}, None, is_shaped)
+        data = data.data
+    is_pair = _parties(bound) == 2
+    if is_pair and not (isinstance(data, tuple | list) and len(cast(Any, data)) == 2):
+        raise DataError(f"{bound.protocol.name} needs a pair of inputs, one for each party.")
+    parts = cast(list[Any], data if is_pair else [data])
+    is_shaped = getattr(parts[0], "ndim", 1) > 1 or any(
+        hasattr(parts[0], name) for name in ("keys", "columns")
+    )
+    found = [_taking_part(bound, part, options) for part in parts]
+    lengths = [len(each.data) for each in found]
+    if is_pair and lengths != [len(bound.rows(part)) for part in parts]:
+        raise DataError("a party's rows may not be empty. Give empty cells a value with --missing.")
+    counts = found[0].counts
+    ends = np.cumsum(np.ones(min(lengths), int) if counts is None else counts)
+    people = int(ends[-1]) if len(ends) else 0
+    if not people:
+        raise DataError("The data has no rows that are filled in.")
+
+    def listed(rows: Any) -> list[Any]:
+        return [dict(row) if hasattr(row, "keys") else row for row in bound.rows(rows)]
+
+    def taken(picks: Array) -> Tables:
+        return tuple(listed(each.data.take(picks)) for each in found)
+
+    def sample(size: int) -> Tables:
+        if size == people and counts is None:
+            return tuple(listed(each.data) for each in found)
+        is_few = size <= people <= _MOST_IN_POOL
+        picks = np.sort(coins.permutation(people)[:size]) if is_few else coins.below(people, size)
+        return taken(np.searchsorted(ends, picks, side="right"))
+
+    pool = [
+        row
+        for table in taken(np.arange(0, len(ends), 1 + len(ends) // _MOST_IN_POOL))
+        for row in table
+    ]
+    fewer, more = [n for n in _SIZES if n < people], [n for n in _SIZES[2:-1] if n > people]
+    whole = [people] if counts is None or people <= _MOST_IN_POOL else []
+    for size in whole if whole and is_whole_only else fewer + whole + more:
+        yield Subject(bound, sample(size), pool, is_shaped, is_padded=size > people)
 
 
 def _instances(bound: Bound[Any], coins: Coins) -> Iterator[Subject]:
@@ -180,5 +253,4 @@ def _instances(bound: Bound[Any], coins: Coins) -> Iterator[Subject]:
             if size is None:
                 raise
             continue
-        samples = list(_subsamples(bound, made, None, coins))
-        yield from samples if size is None else samples[-1:] if made.counts is None else samples
+        yield from _samples(bound, made, {}, coins, is_whole_only=size is not None)

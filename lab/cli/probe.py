@@ -5,6 +5,7 @@ or f(x, n, rng), which gives n. The status is 1 if a violation is found. Finding
 proof of privacy.
 """
 
+import inspect
 import json
 import shlex
 from argparse import Namespace
@@ -22,7 +23,6 @@ from ._progress import progress
 from ._protocol_options import (
     add_data_options,
     add_parameters,
-    assignment,
     check_data_options,
     column_names,
     leading_names,
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
         parser.error("Name the target first: deniable probe TARGET [options]")
     with scripts_print_aside():
         target = _target(names[0])
-    options = _parser(target if target.__class__ is Protocol else None).read(arguments[1:])
+    options = _parser(target).read(arguments[1:])
     check_data_options(options)
     settings: ProbeOptions = {
         name: value  # pyright: ignore[reportAssignmentType]
@@ -56,6 +56,7 @@ def main(arguments: list[str]) -> int:
     if options.json:
         summary = {"verdict": found.verdict, "epsilon_lower": found.epsilon_lower}
         summary |= {"witness": found.witness, "command": command, "findings": found.findings}
+        summary |= {"claim": found.claim, "claimant": found.claimant}
         say_json(plain(summary))
     else:
         say(*(part for line in str(found).split("\n") for part in wrapped(line, "  ")))
@@ -77,13 +78,14 @@ def _target(name: str) -> Any:
     return held[attribute.replace("-", "_")]
 
 
-def _parser(protocol: Protocol[Any] | None) -> Parser:
+def _parser(target: Any) -> Parser:
     parser = Parser("probe", "TARGET [options]", __doc__)
+    protocol: Protocol[Any] | None = target if target.__class__ is Protocol else None
     add, count, number = parser.add_argument, checked(integer), checked(real)
     own = protocol.plan.parameters if protocol else {}
     for name, letter in (("epsilon", "ε"), ("delta", "δ")):
         if name not in own:
-            add(f"--{name}", metavar=letter, type=number, help=f"The {letter} that is claimed.")
+            add(f"--{name}", metavar=letter, type=number, help=f"The target's own {letter}.")
     add("--claim", metavar="ε", type=number, help="Test this ε, and not the target's own.")
     add(
         "--inputs",
@@ -93,7 +95,12 @@ def _parser(protocol: Protocol[Any] | None) -> Parser:
     )
     add("--observers", metavar="A,B", type=checked(_actors), help="Test this coalition's view.")
     add("--runs", metavar="N", type=count, help="Runs for each input. By default it stops early.")
-    add("--seconds", metavar="S", type=number, help="Without --runs, each attack's time. [20]")
+    add(
+        "--seconds",
+        metavar="S",
+        type=number,
+        help="Without --runs, each attack's time; up to three times that for slow code. [20]",
+    )
     add("--alpha", metavar="P", type=number, help="The most that it accuses falsely. [0.05]")
     add("--seed", metavar="N", type=count, help="Repeat a probe.")
     add("--workers", metavar="N", type=count, help="Cores to use. By default, all.")
@@ -104,7 +111,19 @@ def _parser(protocol: Protocol[Any] | None) -> Parser:
         users_help="Without --data, how many users to make up. By default, few.",
     )
     add_parameters(parser, [protocol] if protocol else [])
+    group = parser.add_argument_group("parameters of the mechanism")
+    for name in _mechanism_parameters(target):
+        if not parser.has(option := f"--{name.replace('_', '-')}"):
+            as_set = f"{name}={{}}".format
+            group.add_argument(option, metavar="VALUE", dest="set", action="append", type=as_set)
     return parser
+
+
+def _mechanism_parameters(target: Any) -> dict[str, inspect.Parameter]:
+    """Those of a `@mechanism` or a `@randomizer`, whose first two are filled in for it."""
+    if not getattr(target, "makes_mechanism", False):
+        return {}
+    return dict([*inspect.signature(target).parameters.items()][2:])
 
 
 def _inputs(text: str) -> list[Any]:
@@ -124,29 +143,44 @@ def _actors(text: str) -> list[Any]:
 
 
 def _prepared(target: Any, options: Namespace, settings: ProbeOptions) -> Any:
-    """The target with its parameters. The claim and the data go into `settings`."""
+    """The target with its parameters. The claim and the data go into `settings`.
+
+    `--epsilon` is the target's parameter if it has one, and `--claim` is never that.
+    """
     epsilon, delta = getattr(options, "epsilon", None), getattr(options, "delta", None)
-    settings["epsilon"], settings["delta"] = (
-        epsilon if options.claim is None else options.claim,
-        delta,
-    )
+    has_two = options.claim is not None and epsilon not in (None, options.claim)
+    if has_two and "epsilon" not in _mechanism_parameters(target):
+        raise UsageError(
+            "This target has no epsilon parameter, so --epsilon and --claim both give its claim. "
+            "Leave one out."
+        )
+    settings["epsilon"] = epsilon if options.claim is None else options.claim
+    settings["delta"] = delta
     if target.__class__ is Protocol:
         bound = target(**parse_parameters(target, typed_parameters(options)))
         _add_data(bound, options, settings)
         return bound
-    if options.data or options.users or options.observers:
+    if options.data or options.users is not None or options.observers:
         raise UsageError("--data, --users and --observers are for protocols. Use --inputs.")
-    given = {
-        name: guess(text) for name, text in (assignment("--set", text) for text in options.set)
-    }
-    if not getattr(target, "makes_mechanism", False):
-        if given:
-            raise UsageError("--set is for protocols and mechanisms. A function takes one input.")
-        return target
-    claimed = {"epsilon": epsilon, "delta": delta}
-    return (
-        target(**{k: v for k, v in claimed.items() if v is not None} | given) if given else target
-    )
+    given = {name: guess(text) for name, text in typed_parameters(options).items()}
+    if getattr(target, "makes_mechanism", False):
+        return _mechanism(target, {"epsilon": epsilon, "delta": delta}, given)
+    if given:
+        raise UsageError("--set is for protocols and mechanisms. A function takes one input.")
+    return target
+
+
+def _mechanism(maker: Any, claimed: dict[str, Any], given: dict[str, Any]) -> Any:
+    known = _mechanism_parameters(maker)
+    named = {name: p for name, p in known.items() if p.kind is not p.VAR_KEYWORD}
+    given = {k: v for k, v in claimed.items() if v is not None and k in named} | given
+    for name in (name for name in given if name not in named and named == known):
+        raise ParameterError(
+            f"{maker.__name__} has no parameter {name!r}. It has: {', '.join(named) or 'none'}."
+        )
+    for name in (k for k, p in named.items() if p.default is p.empty and k not in given):
+        raise UsageError(f"{maker.__name__} needs --{name.replace('_', '-')}.")
+    return maker(**given)
 
 
 def _add_data(bound: Bound[Any], options: Namespace, settings: ProbeOptions) -> None:

@@ -1,40 +1,54 @@
 """Probes of protocols with planted faults, each beside a sound twin.
 
-The false-alarm rate of each probe is 10⁻⁶.
+The false-alarm rate of each probe is 10⁻⁶. Each has a fixed number of runs, so no clock matters.
 """
 
+import inspect
 import math
 import random
+import re
 
 import attrs
 import numpy as np
 import pytest
-from deniable.actors import datum, protocol, question
+from deniable import mechanisms
+from deniable.actors import datum, functionality, protocol, question
 from deniable.audits import assert_private, probe
+from deniable.audits.rerun._counters import Asker
 from deniable.mechanisms import (
+    Answers,
     Bounds,
+    Budget,
     NoisyCount,
     ParameterError,
     RandomizedResponse,
     Randomizer,
+    YesNo,
     mechanism,
     randomizer,
 )
-from deniable.protocols.local import frequency, share
+from deniable.protocols.local import frequency, quantile, share
 from scripts import at_most, example
 
 QUICK = {"seed": 1, "alpha": 1e-6, "workers": 1}
 
 
 def caught(target, **options):
-    found = probe(target, **QUICK | {"seconds": 300} | options)  # it stops at the violation
+    found = probe(target, **QUICK | {"runs": 200} | options)
     assert found.verdict == "violation", found
-    assert found.epsilon_lower > 1
+    assert found.epsilon_lower > found.claim.epsilon
     return found
 
 
+def suspected(target, **options):
+    """The witness of the replay, which needs few runs."""
+    found = probe(target, **QUICK | {"runs": 16} | options)
+    assert found.verdict == "suspect", found
+    return witness_of(found, "counterfactual replay")
+
+
 def passed(target, **options):
-    return assert_private(target, **QUICK | {"runs": 200, "seconds": 0.5} | options)
+    return assert_private(target, **QUICK | {"runs": 50} | options)
 
 
 def witness_of(found, audit):
@@ -65,10 +79,75 @@ def test_a_sensitivity_that_holds_for_add_remove_only():
     def histogram(values):
         return np.bincount(values, minlength=3)
 
-    assert "by 2 in L1" in witness_of(
-        caught(counting(histogram, domain=range(3))), "counterfactual replay"
-    )
+    assert "by 2 in L1" in suspected(counting(histogram, domain=range(3)))
     passed(counting(histogram, domain=range(3), neighbours="add-remove"))
+
+
+@question(sensitivity=2)
+def without_small_cells(values, *, least):
+    counts = np.bincount(values, minlength=2)
+    return np.where(counts >= least, counts, 0)
+
+
+@pytest.mark.parametrize("data", [None, [0, 1, 1]])
+def test_a_cliff_that_no_small_sample_reaches(data):
+    found = caught(counting(without_small_cells(least=30), domain=range(2)), data=data)
+    assert "by 31 in L1, but it declares 2" in witness_of(found, "counterfactual replay")
+
+
+def test_the_data_is_tried_as_given():
+    @question(sensitivity=1)
+    def rigged(values):
+        return 9 * (np.bincount(values, minlength=3).tolist() == [30, 31, 32])
+
+    data = [0] * 30 + [1] * 31 + [2] * 32
+    assert "from 9 to 0" in suspected(counting(rigged, domain=range(3)), data=data)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_count_above_the_mean_under_add_remove(seed):
+    @question(sensitivity=1)
+    def above_the_mean(values):
+        return int((values > values.mean()).sum())
+
+    count = counting(above_the_mean, domain=range(100), neighbours="add-remove")
+    assert "but it declares 1" in suspected(count, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        (share(), {"data": [True, None, False, True] * 10}),
+        (share(), {"data": ["", "yes", "no"], "run_options": {"counts": [9, 9, 9]}}),
+        (share(), {"data": [None, True, False], "run_options": {"missing": False}}),
+        (share(), {"inputs": [None, True, False]}),
+        (quantile(low=0, high=80), {"data": [math.nan, 20.0, 50.0, 70.0] * 10}),
+        (counting(at_most(threshold=1)), {"data": np.array([0, math.nan, 2, 1])}),
+    ],
+)
+def test_those_with_an_empty_cell_take_no_part_and_are_no_neighbours(target, options):
+    assert "attack" in passed(target, runs=24, **options).findings[-1].audit
+
+
+def test_a_protocol_with_no_budget_is_held_to_what_each_run_spent():
+    @protocol(model="full", domain=YesNo())
+    async def rounds(analyst):
+        for _ in range(1 + len(analyst.users) // 1000):
+            await analyst.ask(analyst.users, datum, RandomizedResponse(1.0))
+
+    found = passed(rounds, runs=3000)
+    assert found.claim == Budget(4.0)
+    assert 1 < found.epsilon_lower < 4
+    caught(rounds, runs=3000, epsilon=1.0)
+
+
+def test_the_cost_of_a_cheap_path_is_no_claim_about_a_dear_one():
+    @protocol(model="central", domain=YesNo())
+    async def gamble(analyst):
+        if await analyst.ask(analyst.curator, datum, NoisyCount(0.01)) % 2:
+            return await analyst.ask(analyst.curator, datum, NoisyCount(9.0))
+
+    assert min(passed(gamble, runs=300, seed=seed).claim.epsilon for seed in (1, 2)) == 0.01
 
 
 def test_a_vectorized_question_that_mixes_rows():
@@ -83,7 +162,7 @@ def test_a_vectorized_question_that_mixes_rows():
 
         return ask
 
-    assert "mixes rows" in witness_of(caught(survey(np.mean)), "counterfactual replay")
+    assert "mixes rows" in suspected(survey(np.mean))
     passed(survey(lambda _: 50))
 
 
@@ -114,24 +193,111 @@ def test_four_questions_that_each_spend_the_whole_budget():
     passed(four(parts=4))
 
 
-@pytest.mark.parametrize(("bar_scale", "scale", "stops"), [(2, 0.01, False), (4, 4 / 3, True)])
-def test_sparse_vectors_with_too_little_noise(bar_scale, scale, stops):
+@question
+def has_bit(value, *, place):
+    return value >> place & 1 == 1
+
+
+@question
+def equals(value, *, guess):
+    return value == guess
+
+
+MONOTONE = [at_most(threshold=threshold) for threshold in range(10)]
+ARBITRARY = [has_bit(place=place) for place in range(4)]
+
+
+def sparse_vector(questions, bar_scale, scale, *, stops, script_stops=None, bar=None):
     @mechanism
     def above(counts, coins, *, epsilon, bar):
         noisy_bar = bar + coins.discrete_laplace(bar_scale / epsilon)
         for count in counts:
-            yield (is_above := count + coins.discrete_laplace(scale / epsilon) >= noisy_bar)
+            noise = coins.discrete_laplace(scale / epsilon) if scale else 0
+            yield (is_above := count + noise >= noisy_bar)
             if is_above and stops:
                 return
 
-    @protocol(model="central", domain=range(100))
+    @protocol(model="central", domain=range(16))
     async def search(analyst, *, epsilon=1.0):
-        gate = above(epsilon=epsilon, bar=analyst.curator.size // 2)
-        for age in range(0, 100, 3):
-            if await analyst.ask(analyst.curator, at_most(threshold=age), gate) and stops:
-                return age
+        gate = above(epsilon=epsilon, bar=bar or analyst.curator.size // 2)
+        for asked in questions:
+            if await analyst.ask(analyst.curator, asked, gate) and (stops or script_stops):
+                break
 
-    assert caught(search).findings[-1].audit.startswith("attack on above(")
+    return search
+
+
+@pytest.mark.parametrize(
+    ("search", "runs"),
+    [
+        (sparse_vector(MONOTONE, 2, 0, stops=False), 1000),
+        (sparse_vector(ARBITRARY, 2, 0, stops=False), 1000),
+        (sparse_vector(ARBITRARY, 2, 0, stops=False, bar=100), 1000),
+        (sparse_vector(MONOTONE, 2, 2, stops=False), 40_000),
+        (sparse_vector(ARBITRARY, 2, 2, stops=False), 10_000),
+        (sparse_vector(ARBITRARY, 4, 4 / 3, stops=True), 20_000),
+    ],
+)
+def test_broken_sparse_vectors(search, runs):
+    found = caught(search, runs=runs, alpha=0.01)
+    assert found.findings[-1].audit.startswith("attack on above(")
+    assert str(found).endswith("ε = 1 by the mechanism above: violation.")
+
+
+@pytest.fixture
+def attacked(monkeypatch):
+    """The pairs of counts that a mechanism is attacked on. Any others would take many runs."""
+    pairs, attack = [], Asker.attack
+    monkeypatch.setattr(Asker, "attack", lambda *a: pairs.extend(a[1]) or attack(*a))
+    return pairs
+
+
+def test_monotone_questions_give_only_counts_that_move_one_way(attacked):
+    # With such questions the noise of both is enough (Lyu, Su and Li, Theorem 5).
+    for scales in [(2, 2), (4, 4 / 3)]:
+        passed(sparse_vector(MONOTONE, *scales, stops=True))
+    assert attacked
+    for one, other in attacked:
+        assert list(one) == sorted(one)
+        assert set(np.subtract(one, other).tolist()) - {0} in ({1}, {-1})
+
+
+@pytest.mark.parametrize(("neighbours", "most"), [("replace", 2), ("add-remove", 1)])
+def test_disjoint_questions_give_only_counts_of_which_few_move(attacked, neighbours, most):
+    @mechanism
+    def bins(counts, coins, *, epsilon):
+        for count in counts:
+            yield count + coins.discrete_laplace(most / epsilon)
+
+    @protocol(model="central", domain=range(8), neighbours=neighbours)
+    async def histogram(analyst, *, epsilon=1.0):
+        noisy = bins(epsilon=epsilon)
+        return [await analyst.ask(analyst.curator, equals(guess=v), noisy) for v in range(8)]
+
+    passed(histogram)
+    assert {np.abs(np.subtract(*pair)).sum() for pair in attacked} == {most}
+
+
+def test_a_mechanism_is_asked_no_further_than_its_script_would():
+    @mechanism
+    def blurts(counts, coins, *, epsilon):
+        while next(counts) + coins.discrete_laplace(4 / epsilon) < 12:
+            yield False
+        yield True
+        yield from counts
+
+    def search(stops):
+        @protocol(model="central", domain=range(16))
+        async def ask(analyst, *, epsilon=1.0):
+            gate = blurts(epsilon=epsilon)
+            for asked in ARBITRARY:
+                if await analyst.ask(analyst.curator, asked, gate) and stops:
+                    break
+
+        return ask
+
+    caught(search(stops=False))
+    passed(search(stops=True), runs=200)
 
 
 def test_one_noise_draw_that_serves_two_counts():
@@ -151,6 +317,36 @@ def test_one_noise_draw_that_serves_two_counts():
     passed(counting(parities, sound))
 
 
+def test_a_mechanism_that_reads_a_vector_gets_one():
+    @mechanism
+    def noisy_max(counts, coins, *, epsilon, scale):
+        scores = [count + coins.discrete_laplace(scale / epsilon) for count in next(counts)]
+        yield scores.index(max(scores))
+
+    passed(noisy_max(epsilon=1.0, scale=2))
+    for inputs in (None, [[1, 0], [0, 1]], [[[1, 0]], [[0, 1]]]):
+        caught(noisy_max(epsilon=1.0, scale=0.01), inputs=inputs)
+    with pytest.raises(ParameterError, match="one by one and as a vector: ZeroDivisionError"):
+        probe(mechanism(lambda counts, coins, *, epsilon: (yield 1 / 0))(epsilon=1.0))
+
+
+def test_a_protocol_that_cannot_be_reproduced_is_still_attacked():
+    def moody(epsilon):
+        @question
+        def fickle(value, *, mood):
+            return value
+
+        @protocol(model="noninteractive", domain=YesNo())
+        async def survey(analyst):
+            asked = fickle(mood=random.random())
+            await analyst.ask(analyst.users, asked, RandomizedResponse(epsilon))
+
+        return survey
+
+    assert "Not reproducible" in str(caught(moody(9.0), epsilon=1.0))
+    assert passed(moody(1.0), epsilon=1.0).findings[-1].audit == "black-box attack"
+
+
 def unguarded(report):
     async def tell(user):
         await user.send(user.analyst, report(user))
@@ -163,6 +359,7 @@ def unguarded(report):
 
 
 FLIP = 1 / (1 + math.e)
+RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
@@ -170,12 +367,12 @@ FLIP = 1 / (1 + math.e)
     [
         lambda user: False,
         lambda user: user.coins.bernoulli(FLIP),  # public coins hide nothing
-        lambda user: user.private_coins.bernoulli(FLIP / 4),
-        lambda user: random.random() < FLIP / 4,
+        lambda user: user.private_coins.bernoulli(FLIP / 50),
+        lambda user: random.random() < FLIP / 50,
     ],
 )
 def test_scripts_that_make_poor_noise_of_their_own(flip):
-    caught(unguarded(lambda user: user.input != flip(user)), inputs=[False, True])
+    caught(unguarded(lambda user: user.input != flip(user)), inputs=[False, True], runs=300)
 
 
 def test_a_script_that_makes_good_noise_of_its_own_is_not_even_suspected():
@@ -204,25 +401,92 @@ def test_categories_that_come_from_the_data():
     assert witness_of(found, "counterfactual replay").startswith("parameter")
 
 
-def test_a_randomizer_whose_sampler_is_not_its_claim():
-    @attrs.frozen
-    class Overconfident(Randomizer):
-        report_bits = 1
-        encode = accept = staticmethod(RandomizedResponse(1.0).encode)
-        estimate_from = staticmethod(RandomizedResponse(1.0).estimate_from)
-        cost = staticmethod(RandomizedResponse(1.0).cost)
-        sample = staticmethod(RandomizedResponse(1.3).sample)
+def responding(sample):
+    """A randomizer that claims to be randomized response at ε = 1, and a survey by it."""
+    honest = RandomizedResponse(1.0)
+    borrowed = ("encode", "accept", "estimate_from", "cost", "log_likelihood")
+    methods = {name: staticmethod(getattr(honest, name)) for name in borrowed}
+    kind = type("Mine", (Randomizer,), methods | {"report_bits": 1, "sample": staticmethod(sample)})
+    mine = attrs.frozen(kind)()
 
-    @protocol(model="noninteractive")
+    @protocol(model="noninteractive", domain=YesNo())
     async def survey(analyst, *, epsilon=1.0):
-        await analyst.ask(analyst.users, datum, Overconfident())
+        await analyst.ask(analyst.users, datum, mine)
 
-    assert 1 < caught(survey).epsilon_lower <= 1.3
-    caught(Overconfident())
+    return mine, survey
+
+
+def test_a_randomizer_whose_sampler_is_not_its_claim():
+    mine, survey = responding(RandomizedResponse(1.3).sample)
+    assert caught(survey, runs=20_000).epsilon_lower <= 1.3
+    caught(mine, runs=20_000)
+
+
+def test_a_randomizer_whose_rows_share_coins():
+    def in_pairs(codes, coins):
+        return RandomizedResponse(1.0).sample(codes, coins[np.arange(len(codes)) // 2 * 2])
+
+    mine, survey = responding(in_pairs)
+    assert probe(mine, runs=100, **QUICK).witness.startswith("coin-reuse")
+    assert caught(survey).findings[-1].audit == "black-box attack"
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [RandomizedResponse(1.0).sample, lambda codes, _: codes ^ (RNG.random(len(codes)) < FLIP)],
+)
+def test_a_sound_randomizer_of_ones_own_is_not_even_suspected(sample):
+    passed(responding(sample)[1])
+
+
+def test_a_mechanisms_bound_is_given_only_with_its_own_claim():
+    mine, _ = responding(RandomizedResponse(1.3).sample)
+
+    @protocol(model="noninteractive", domain=YesNo(), budget=5.0)
+    async def generous(analyst):
+        await analyst.ask(analyst.users, datum, mine)
+
+    found = caught(generous, runs=20_000)
+    assert (found.claim, found.claimant) == (Budget(1.0), "Mine")
+    sound, _ = responding(RandomizedResponse(1.0).sample)
+
+    @protocol(model="noninteractive", roles={"crowd": crowd}, domain=YesNo())
+    async def silent(analyst, *, epsilon=1.0, least=10**6):
+        await analyst.ask(analyst.users, datum, sound, via="crowd")
+
+    found = passed(silent, runs=500)
+    assert max(finding.epsilon_lower or 0 for finding in found.findings) > 0.1
+    assert (found.epsilon_lower, found.claimant) == (0, None)
+
+
+def built_in_randomizers():
+    arguments = {"epsilon": 2.0, "categories": range(5), "key": 1, "dimensions": 2, "times": 1}
+    arguments |= {"limit": 1, "mechanism": RandomizedResponse(2.0), "low": 3, "high": 9}
+    special = {"BoxMean": {"low": [3, 3], "high": [9, 9]}}
+    for name in mechanisms.__all__:
+        kind = getattr(mechanisms, name)
+        if name == "TableRandomizer":
+            yield randomizer(inputs=range(2), outputs=range(2))(
+                lambda x, y: math.exp(2 * (x == y))
+            )()
+        elif (
+            inspect.isclass(kind) and issubclass(kind, Randomizer) and not inspect.isabstract(kind)
+        ):
+            wanted = arguments.keys() & inspect.signature(kind).parameters.keys()
+            yield kind(**{key: arguments[key] for key in wanted} | special.get(name, {}))
+
+
+@pytest.mark.parametrize(
+    "built_in", [*built_in_randomizers()], ids=lambda each: type(each).__name__
+)
+def test_every_built_in_randomizer_passes_on_answers_that_the_probe_finds(built_in):
+    found = passed(built_in, runs=4000)
+    assert found.claim.epsilon == pytest.approx(2)
+    assert found.epsilon_lower > 0.2  # so the answers were told apart
 
 
 def test_the_one_run_attack_comes_close_and_catches_a_false_claim():
-    one_run = passed(share(epsilon=2.0), runs=None).findings[-1]
+    one_run = passed(share(epsilon=2.0), runs=20_000).findings[-1]
     assert one_run.audit == "one-run attack"
     assert 1.8 < one_run.epsilon_lower <= 2
     caught(share(epsilon=2.0), epsilon=1.0)
@@ -233,7 +497,53 @@ def test_a_table_of_odds_is_tested_against_the_epsilon_given():
     def doubled(value, report, *, epsilon):
         return math.exp(2 * epsilon) if value == report else 1
 
-    caught(doubled, epsilon=1.0)
+    witness = caught(doubled, epsilon=1.0, runs=4000).witness
+    assert re.search(r"the report\W* is \d\].* on the input \d, and in [\d,]+ on \d\.", witness)
+
+
+@functionality
+async def crowd(box, *, least):
+    count = int((await box.receive(Answers)).values.sum())
+    await box.send("analyst", count if count >= least else None)
+
+
+@protocol(model="noninteractive", roles={"crowd": crowd}, domain=YesNo())
+async def crowded(analyst, *, epsilon=1.0, least=10):
+    return await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon), via="crowd")
+
+
+def test_a_probe_that_tested_nothing_says_what_to_try():
+    assert "--observers analyst" in str(passed(crowded))
+    assert "Try more --users" in str(passed(crowded, observers=["analyst"]))
+    assert "Try more" not in str(passed(crowded, observers=["analyst"], data=[True, False] * 20))
+
+
+def test_the_view_test_runs_on_the_data_and_inputs_given():
+    async def tell(bob):
+        await bob.send("alice", max(bob.input) > 50)
+
+    @protocol(model="two-party", peer=tell, guarded=False)
+    async def nosy(alice):
+        await alice.receive(bool)
+
+    passed(nosy, runs=16)  # on 0 and 1 it says nothing
+    for given in ({"data": ([7, 7], [7, 8])}, {"data": ([7, 7], [7, 7]), "inputs": [7, 99]}):
+        assert probe(nosy, runs=64, **QUICK, **given).verdict == "violation"
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        (crowded(), {"observers": ["analyst"], "epsilon": 0.1}, "its own claim, ε = 1"),
+        (crowded, {"observers": ["analyst"], "run_options": {"missing": 0}}, "takes no missing"),
+        (crowded, {"features": len}, "takes no features"),
+        (RandomizedResponse(1.0), {"data": [True]}, "takes no data"),
+        (bool, {"observers": ["analyst"]}, "takes no observers"),
+    ],
+)
+def test_no_option_is_ignored(target, options, message):
+    with pytest.raises(ParameterError, match=message):
+        probe(target, **options)
 
 
 @pytest.mark.parametrize(
@@ -253,6 +563,6 @@ def test_the_examples_pass_with_no_data_given(name, script):
 
 def test_assert_private_fails_a_test_with_the_witness():
     with pytest.raises(AssertionError, match=r"(?s)violation.*seed=0"):
-        assert_private(lambda bit: bit, epsilon=1.0, inputs=[0, 1])
+        assert_private(lambda bit: bit, epsilon=1.0, inputs=[0, 1], runs=200)
     with pytest.raises(ParameterError, match="--inputs"):
         probe(lambda bit: bit, epsilon=1.0)

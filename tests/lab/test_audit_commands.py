@@ -20,6 +20,10 @@ def careful(bit, n, rng):
 def shy(counts, coins, *, epsilon, bar):
     yield next(counts) + coins.discrete_laplace(0.3 / epsilon) >= bar
 
+@mechanism
+def noisy(counts, coins, *, epsilon):
+    yield next(counts) + coins.discrete_laplace(1 / epsilon)
+
 @protocol(model="full", domain=[False, True])
 async def twice(analyst, *, epsilon: float):
     for _ in range(2):
@@ -67,15 +71,26 @@ def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "target", ["careless --inputs '[0, 1]'", "twice", "shy --set bar=5"], ids=lambda t: t.split()[0]
+    "target", ["careless --inputs '[0, 1]'", "twice", "shy --bar 5"], ids=lambda t: t.split()[0]
 )
 def test_a_violation_exits_with_1_and_its_command_reproduces_it(deniable, target):
-    status, found = deniable(
-        f"probe mine.py:{target} --epsilon 1 --alpha 1e-6 --seconds 300 --json"
-    )
+    status, found = deniable(f"probe mine.py:{target} --epsilon 1 --alpha 1e-6 --runs 2000 --json")
     assert (status, found["verdict"]) == (1, "violation")
     assert found["epsilon_lower"] > 1
     assert deniable(found["command"].removeprefix("deniable ")) == (status, found)
+
+
+@pytest.mark.parametrize("target", ["mine.py:noisy --inputs '[0, 1]'", "share"])
+def test_epsilon_sets_the_parameter_and_claim_only_the_claim(deniable, target):
+    status, found = deniable(f"probe {target} --epsilon 3 --claim 0.3 --runs 500 --seed 1 --json")
+    assert (status, found["claim"]["epsilon"]) == (1, 0.3)
+    assert 1 < found["epsilon_lower"] <= 3.000001
+
+
+def test_an_empty_cell_is_no_violation(deniable, tmp_path):
+    (tmp_path / "e.csv").write_text("hiv,age\n" + "yes,1\n,2\nno,3\n" * 3)
+    status, found = deniable("probe share --data e.csv --column hiv --runs 50 --seed 1 --json")
+    assert (status, found["verdict"]) == (0, "nothing found")
 
 
 def test_a_sound_function_is_not_called_private(deniable):
@@ -93,6 +108,10 @@ def test_a_sound_function_is_not_called_private(deniable):
         ("probe mine.py:careful --epsilon 1 --inputs 0,1", "JSON list"),
         ("probe mine.py:carefull", "Did you mean careful"),
         ("probe mine.py:twice", "--epsilon"),
+        ("probe mine.py:noisy --claim 1", "noisy needs --epsilon"),
+        ("probe mine.py:shy --epsilon 1", "shy needs --bar"),
+        ("probe mine.py:shy --epsilon 1 --set baz=1", "It has: epsilon, bar"),
+        ("probe mine.py:careful --epsilon 1 --claim 2", "Leave one out"),
         ("audit mine.py", "not a transcript"),
     ],
 )

@@ -1,0 +1,92 @@
+"""A run with its true answers, which can be played again on other data with the same releases."""
+
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ...actors import DataError, Passage, script_line
+from ._differences import Lines, capped
+from ._subjects import Subject, Tables
+
+Key = tuple[int | str, int]
+"""Who put a question, and how many they had put before."""
+
+
+class _OffTheLog(Exception):
+    def __str__(self) -> str:
+        return "a question that the recorded run did not put"
+
+
+@attrs.define(eq=False)
+class Trace:
+    """One run, with the true answers that passed the door."""
+
+    passages: dict[Key, Passage] = attrs.Factory(dict[Key, Passage])
+    transcript: Any = None
+    error: Exception | None = None
+
+
+class Recording:
+    def __init__(self, subject: Subject, seed: int) -> None:
+        self.subject, self.seed, self.lines = subject, seed, Lines()
+        self.passages: dict[Key, Passage] = {}
+        self.releases: dict[Key, Any] = {}
+        self.places: dict[Key, str | None] = {}
+        start = time.process_time()
+        self.transcript = subject.run(
+            subject.tables,
+            seed=seed,
+            public_seed=seed,
+            intercept=self._record,
+            instruments=[self.lines],
+        ).transcript
+        self._patience = 2 + 50 * (time.process_time() - start)
+
+    def _record(self, passage: Passage, release: Callable[[], Any]) -> Any:
+        key = passage.author, passage.number
+        self.passages[key] = passage
+        self.places[key] = script_line(traceback.walk_stack(sys._getframe(1)))  # pyright: ignore[reportPrivateUsage]
+        self.lines.note_question(passage.author, self.places[key])
+        self.releases[key] = release()
+        return self.releases[key]
+
+    def replay(self, tables: Tables, *, seed: int | None = None, engine: str = "batch") -> Trace:
+        """Run on `tables`, handing out the recorded releases. `seed` varies the private coins."""
+        trace, plan = Trace(), self.subject.bound.protocol.plan
+
+        def intercept(passage: Passage, _: Callable[[], Any]) -> Any:
+            key = passage.author, passage.number
+            trace.passages[key] = passage
+            recorded = self.passages.get(key)
+            if recorded is None or np.shape(passage.exact) != np.shape(recorded.exact):
+                raise _OffTheLog
+            return self.releases[key]
+
+        may_spin = not (plan.guarded or plan.is_built_in)
+        files = {script.__code__.co_filename for script in plan.scripts.values() if may_spin}
+        try:
+            with capped(self._patience, files):
+                trace.transcript = self.subject.run(
+                    tables,
+                    seed=self.seed if seed is None else seed,
+                    public_seed=self.seed,
+                    intercept=intercept,
+                    engine=engine,
+                ).transcript
+        except Exception as error:
+            trace.transcript, trace.error = getattr(error, "transcript", None), error
+        return trace
+
+    def admits(self, trace: Trace) -> bool:
+        """False for data that is refused, or in which other people take part: that is public."""
+        notes: list[str] = getattr(trace.error, "__notes__", [])
+        if trace.transcript is None or isinstance(trace.error, DataError):
+            return False
+        before, after = self.transcript.header, trace.transcript.header
+        is_same_cast = (before.users, before.sizes) == (after.users, after.sizes)
+        return is_same_cast and not any("On the device" in note for note in notes)

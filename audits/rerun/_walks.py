@@ -1,0 +1,132 @@
+"""Looks for data on which a question about the whole table jumps by more than it declares.
+
+Random samples seldom lie on a cliff, such as a count that is suppressed below 30. A walk from one
+extreme to the other, a row at a time, must cross it. It calls the question alone, which is cheap,
+and proves nothing: what it finds goes on to a replay.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from ...actors import Passage
+from ...mechanisms import Array, Coins
+from ._neighbours import ABSENT, Neighbour, candidates
+from ._recording import Recording
+from ._subjects import Subject, replaced, table_of
+from ._terms import Effort
+
+_MOST_QUESTIONS = 4
+_MOST_VALUES = 8
+_MOST_ROWS = 2000
+_MOST_STEPS = 20_000
+
+
+@attrs.frozen(eq=False)
+class _Walk:
+    """Rows of `old` give way to `new`. If the table `grows`, it gains the one, then the other."""
+
+    subject: Subject
+    passage: Passage
+    old: Any
+    new: Any
+    arrays: Any
+    grows: bool
+
+    def picks(self, step: int) -> Array:
+        """Which rows hold `new`."""
+        size = len(self.subject.tables[table_of(self.passage.holder)])
+        is_new = np.arange(step + 1) >= size // 2 if self.grows else np.arange(size) < step
+        return is_new.astype(int)
+
+    def answer(self, step: int) -> Array:
+        question, picks, arrays = self.passage.question, self.picks(step), self.arrays
+        rows = (
+            {k: v[picks] for k, v in arrays.items()} if hasattr(arrays, "keys") else arrays[picks]
+        )
+        counts = {"counts": np.ones_like(picks)} if question.form.takes_counts else {}
+        return np.asarray(question.form.function(rows, **question.parameters, **counts), float)
+
+    def excess(self, before: Array, after: Array) -> float:
+        """How many times its declared sensitivity the answer moved."""
+        declared = self.passage.question.sensitivity()
+        if declared is None or before.shape != after.shape:
+            return math.inf
+        gaps = np.abs(after - before)
+        return max(float(gaps.sum()) / declared.l1, math.sqrt(np.square(gaps).sum()) / declared.l2)
+
+    def cliff(self, step: int) -> tuple[Subject, Neighbour]:
+        """The data before this step, and its neighbour after."""
+        table, values = table_of(self.passage.holder), (self.old, self.new)
+        before, after = (
+            replaced(self.subject.tables, table, [values[pick] for pick in self.picks(at)])
+            for at in (step - 1, step)
+        )
+        row, old = (step, ABSENT) if self.grows else (step - 1, self.old)
+        neighbour = Neighbour(after, table, row, old, after[table][row])
+        return attrs.evolve(self.subject, tables=before), neighbour
+
+
+class _Step(NamedTuple):
+    walk: _Walk
+    number: int
+    excess: float
+
+
+def cliffs(recordings: Sequence[Recording], effort: Effort) -> Iterator[tuple[Subject, Neighbour]]:
+    """The steepest step of each walk that has one too steep."""
+    steps = (
+        step
+        for recording in recordings
+        if recording.subject.size <= _MOST_ROWS
+        for walk in _walks(recording)
+        for step in _steps(walk)
+    )
+    for walk, taken in groupby(effort.rationed(steps, _MOST_STEPS, per_run=8), lambda s: s.walk):
+        steepest = max(taken, key=lambda step: step.excess)
+        if steepest.excess > 1 + 1e-9:
+            yield walk.cliff(steepest.number)
+
+
+def _steps(walk: _Walk) -> Iterator[_Step]:
+    size = len(walk.subject.tables[table_of(walk.passage.holder)])
+    with suppress(Exception):  # the question was not written for such data
+        for number, (before, after) in enumerate(pairwise(map(walk.answer, range(size + 1))), 1):
+            yield _Step(walk, number, walk.excess(before, after))
+
+
+def _walks(recording: Recording) -> Iterator[_Walk]:
+    asked = [p for p in recording.passages.values() if p.question.sensitivity() is not None]
+    latest = {(passage.question.form, passage.holder): passage for passage in asked}
+    passages = list(dict.fromkeys([*asked[:1], *latest.values()]))[:_MOST_QUESTIONS]
+    if not passages:
+        return
+    grows = recording.transcript.header.neighbours != "replace"
+    values = _parsed_values(recording)
+    pairs = list(zip(values[::2], [*values[1::2], *values[:1]], strict=False))
+    for pair in pairs:
+        for (old, first), (new, second) in (pair, pair[::-1])[: 1 + grows]:
+            arrays = (
+                {name: np.array([first[name], second[name]]) for name in first}
+                if hasattr(first, "keys")
+                else recording.subject.bound.population([first, second]).data.whole
+            )
+            for passage in passages:
+                yield _Walk(recording.subject, passage, old, new, arrays, grows)
+
+
+def _parsed_values(recording: Recording) -> list[tuple[Any, Any]]:
+    """Some different values that a row may hold: as they are spelled, and as questions get them."""
+    subject, found = recording.subject, dict[str, tuple[Any, Any]]()
+    for value in candidates(subject, recording.transcript.domain, Coins(recording.seed)):
+        with suppress(Exception):
+            (parsed,) = subject.bound.rows([value], parsed=True)
+            found.setdefault(repr(parsed), (value, parsed))
+        if len(found) == _MOST_VALUES:
+            break
+    return list(found.values())
