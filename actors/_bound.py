@@ -10,7 +10,7 @@ import trio
 from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts.records import MAX_USERS, Model
 from ._containers import as_data
-from ._launch import Engine, Launch, Settings, budget_of
+from ._launch import Launch
 from ._nesting import check_nesting
 from ._network import Network
 from ._outcome import Instance, Run
@@ -19,6 +19,7 @@ from ._performance import off_loop
 from ._plan import Script, named_parameters
 from ._private_views import Wanted
 from ._roles import Actor
+from ._settings import Engine, Settings, budget_of
 from ._world import Intercept
 
 if TYPE_CHECKING:

@@ -3,9 +3,11 @@
 The curator's learner answers most queries for free, and each answer says what stands behind it.
 """
 
+from typing import Literal
+
 from deniable.actors import Analyst, protocol
 from deniable.mechanisms import Coins, YesNo
-from deniable.protocols.central.marginals import open_session
+from deniable.protocols.central.marginals import Answer, open_session
 
 
 @protocol(model="central", domain=YesNo())
@@ -15,16 +17,17 @@ async def drill_down(
     target: str,
     epsilon: float = 1.0,
     delta: float = 1e-9,
-    method: str = "online",
+    method: Literal["online", "pmw", "ctuw", "per-query"] = "online",
 ) -> list[str]:
     """Narrow the people down twice, each time to where `target` is most common."""
     others = [name for name in analyst.columns if name != target]
     session = await open_session(
         analyst, method=method, epsilon=epsilon, delta=delta, k=3, queries=8 * len(others)
     )
-    group, steps = {}, []
+    group: dict[str, int] = {}
+    steps: list[str] = []
     for _ in range(min(2, len(others))):
-        found = []
+        found: list[tuple[float, dict[str, int], Answer, Answer]] = []
         for name in (name for name in others if name not in group):
             for value in (0, 1):
                 narrower = group | {name: value}

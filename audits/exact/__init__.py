@@ -1,6 +1,7 @@
 """The audit of a transcript alone: what each person lost in this run, from its records."""
 
-from ._audit import Audit, audit, leanings
+from ._audit import audit, leanings
 from ._people import Person, Step
+from ._report import Audit
 
 __all__ = ["Audit", "Person", "Step", "audit", "leanings"]

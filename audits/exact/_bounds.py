@@ -1,0 +1,62 @@
+"""Bounds on each user's loss that need neither a domain nor the questions' code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...mechanisms import Array, AtMost
+from ._turns import Turn
+
+
+def added_up(turns: Sequence[Turn], users: int) -> Array:
+    total, common = np.zeros(users), 0.0
+    for turn in turns:
+        if len(turn.rows) == users:
+            common += turn.each_epsilon * turn.answers
+        else:
+            total[turn.rows.selector] += turn.each_epsilon * turn.answers
+    return total + common
+
+
+def at_worst(turns: Sequence[Turn], users: int) -> tuple[Array, Array]:
+    """Bounds on the realised and joint loss that need neither a domain nor any code."""
+    instances: dict[object, list[Turn]] = {}
+    plain: list[Turn] = []
+    for turn in turns:
+        is_capped = turn.has_own_memory or isinstance(turn.mechanism, AtMost)
+        (instances.setdefault(turn.instance, []) if is_capped else plain).append(turn)
+    joint = added_up(plain, users)
+    realised = joint.copy()
+    for served in instances.values():
+        groups = {id(turn.rows.numbers): turn.rows for turn in served}.values()
+        ranges = {rows.numbers for rows in groups if isinstance(rows.numbers, range)}
+        lists = [np.asarray(rows) for rows in groups if not isinstance(rows.numbers, range)]
+        people = np.unique(np.concatenate([*map(np.asarray, ranges), *lists]))
+        most, seen = _capped(served, people)
+        joint[people] += most
+        realised[people] += seen
+    return realised, joint
+
+
+def _capped(served: list[Turn], people: Array) -> tuple[Array | float, Array | float]:
+    """The joint and realised loss of one instance that is charged once."""
+    first = served[0]
+    latch: Any = first.mechanism
+    if first.has_own_memory:
+        return first.cost.epsilon, first.cost.epsilon
+    asked, yes, no = np.zeros((3, len(people)), np.int64)
+    for turn in served:
+        positions, places = turn.find(people)
+        asked[positions] += turn.answers
+        if not turn.is_hidden and latch.mechanism.categories is None and (said := turn.reports()):
+            heard = True if said[0] is None else said[0][places]
+            ones = np.count_nonzero(said[1][places].reshape(len(places), -1), axis=1)
+            yes[positions] += ones * heard
+            no[positions] += (turn.answers - ones) * heard
+    epsilon, limit = first.each_epsilon, latch.limit
+    joint = np.minimum(first.cost.epsilon, asked * epsilon)
+    if latch.default is None or latch.mechanism.categories or any(t.is_hidden for t in served):
+        return joint, joint
+    # A datum leaves the default at `limit` answers at most: at best where the reports did too.
+    return joint, epsilon * (np.minimum(yes, limit) + np.minimum(no, limit))

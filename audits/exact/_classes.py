@@ -1,0 +1,78 @@
+"""Sorts users by their history, so that the audit works on one of each kind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...mechanisms import Array
+from ._turns import Turn
+from ._universe import has_own_parameters
+
+
+class Classes:
+    """Users who are alike so far share a label, so that one of them can stand for all."""
+
+    def __init__(self, users: int) -> None:
+        self._labels, self._bound = np.zeros(users, np.int64), 1
+
+    def split(self, turn: Turn, keys: Array | None, bound: int) -> None:
+        """Set those asked apart from the rest, and from each other by `keys` below `bound`."""
+        labels, rows = self._labels, turn.rows
+        if self._bound * bound >= 2**62:
+            self.representatives()
+        if len(rows) == 1:
+            labels[rows[0]], self._bound = self._bound, self._bound + 1
+        elif len(rows) < len(labels):
+            finer = labels[rows.selector] * bound + (0 if keys is None else keys)
+            ranks, count = _ranks(finer, self._bound * bound)
+            labels[rows.selector], self._bound = ranks + self._bound, self._bound + count
+        elif keys is not None:
+            labels *= bound
+            labels[rows.selector] += keys
+            self._bound *= bound
+
+    def representatives(self) -> tuple[Array, Array]:
+        """One user of each class, sorted, and for every user the position of theirs."""
+        ranks, self._bound = _ranks(self._labels, self._bound)
+        chosen = np.empty(self._bound, np.int64)
+        chosen[ranks] = np.arange(len(ranks))
+        order = np.argsort(chosen)
+        position = np.empty_like(order)
+        position[order] = np.arange(len(order))
+        self._labels[:] = position[ranks]
+        return chosen[order], self._labels
+
+
+def _ranks(labels: Array, bound: int) -> tuple[Array, int]:
+    if bound > 4 * len(labels):
+        distinct, ranks = np.unique(labels, return_inverse=True)
+        return ranks, len(distinct)
+    occurs = np.zeros(bound, bool)
+    occurs[labels] = True
+    return (occurs.cumsum() - 1)[labels], int(np.count_nonzero(occurs))
+
+
+def is_personal(turn: Turn) -> bool:
+    assert turn.question is not None
+    return has_own_parameters(turn.question)
+
+
+def history_classes(turns: Sequence[Turn], users: int) -> tuple[Array, Array]:
+    classes = Classes(users)
+    for turn in turns:
+        said, size = turn.reports(), len(turn.rows)
+        heard, reports = said or (np.zeros(size, bool), np.zeros(size, bool))
+        if (
+            is_personal(turn)
+            or reports.ndim > 1
+            or reports.dtype.kind not in "bu"
+            or reports.itemsize > 4
+        ):
+            classes.split(turn, np.arange(size), size)
+            continue
+        bound = 2 if reports.dtype == bool else int(reports.max()) + 1
+        if heard is None:
+            classes.split(turn, reports, bound)
+        else:
+            classes.split(turn, np.where(heard, reports.astype(np.int64), bound), bound + 1)
+    return classes.representatives()

@@ -1,0 +1,69 @@
+"""Runs the ledger again, and judges a run's losses and records against its claim."""
+
+from typing import Any
+
+from ...mechanisms import Budget, Ledger, Refusal, Rows
+from ...transcripts import LOCAL_MODELS, Transcript, name_of
+from .._findings import Verdict
+from ._losses import Losses
+from ._turns import Turn
+
+
+def recharged(
+    transcript: Transcript, turns: list[Turn], budget: Budget | None
+) -> tuple[tuple[float, float], str | None]:
+    """What a fresh ledger charges, and the first charge that `budget` cannot bear."""
+    header = transcript.header
+    holders = list(header.sizes)
+    ledger = Ledger(header.users or len(holders) or 1, budget)
+    for turn in turns:
+        who = turn.who
+        if isinstance(who, str) and who not in holders:
+            return ledger.most_spent(), f"{who} holds no data, yet answers in round {turn.round}."
+        rows = Rows([holders.index(who)]) if isinstance(who, str) else who
+        try:
+            ledger.charge(rows, turn.cost, turn.answers, turn.instance)
+        except Refusal as refusal:
+            name = who if isinstance(who, str) else name_of(refusal.row)
+            reason = str(refusal).partition(". ")[0]
+            return ledger.most_spent(), f"In round {turn.round}, {name} {reason}."
+    return ledger.most_spent(), None
+
+
+def is_above(loss: Any, claim: float) -> Any:
+    return loss > claim * (1 + 1e-9) + 1e-12
+
+
+def misstated(
+    transcript: Transcript, turns: list[Turn], charged: tuple[float, float] | None
+) -> list[str]:
+    declared, fitting, faults = transcript.header.model, transcript.model, list[str]()
+    if declared in LOCAL_MODELS and LOCAL_MODELS.index(fitting) > LOCAL_MODELS.index(declared):
+        faults.append(f"The run declares the {declared} model, but needs the {fitting} one.")
+    if charged and transcript.epsilon is not None and is_above(charged[0], transcript.epsilon):
+        faults.append(
+            f"The file reports ε = {transcript.epsilon:.6g}, but its {len(turns):,} questions "
+            f"cost {charged[0]:.6g}."
+        )
+    return faults
+
+
+def judge(
+    found: Losses | None,
+    claim: Budget | None,
+    faults: list[str],
+    overspent: str | None,
+    mismatch: str | None,
+) -> tuple[Verdict, str | None]:
+    # With δ > 0 a correct run may pass ε in all three figures, so only the ledger can judge it.
+    if found and claim and not claim.delta and is_above(found.certain.max(), claim.epsilon):
+        row = int(found.certain.argmax())
+        return "violation", (
+            f"The answers of user {row} favour one value of their datum over another by "
+            f"e^{found.certain[row]:.6g}, but the claim is {claim}."
+        )
+    if faults:
+        return "violation", " ".join(faults)
+    if overspent:
+        return "suspect", overspent
+    return ("suspect", mismatch) if mismatch else ("nothing found", None)

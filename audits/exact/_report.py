@@ -1,0 +1,110 @@
+"""What an audit found, and how it reads."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Budget, whole
+from .._findings import Verdict
+from ._losses import Losses
+from ._people import Person, stories
+from ._turns import Turn
+from ._universe import Universe
+
+_NO_LIKELIHOOD = "Some of their answers have no known likelihood."
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Audit:
+    """What one transcript shows. One transcript can refute a claim, but covers only the path taken.
+
+    Attributes:
+        realised: The most that anyone's answers moved the odds between two values of their datum.
+        joint: The most that any answers to one person's questions could have moved them.
+        compositional: The greatest sum of one person's questions' ε.
+        is_exact: If false, `realised` and `joint` are upper bounds, where they are not `None`.
+        bound: The least (ε, δ) within which the records keep everybody: the joint loss, or what
+            the ledger charges when it is run again.
+        claim: What the run is judged against: its budget, or else the ε that it reports.
+        witness: What is wrong, unless nothing was found.
+        is_certified: Nothing was found, and nothing voids or qualifies the claim.
+        losses: The three figures for each user.
+    """
+
+    protocol: str
+    model: str
+    verdict: Verdict
+    realised: float | None
+    joint: float | None
+    compositional: float | None
+    is_exact: bool
+    bound: tuple[float, float] | None
+    claim: Budget | None
+    witness: str | None
+    is_certified: bool
+    qualifications: list[str]
+    limits: list[str]
+    worst_users: list[int]
+    losses: Losses | None
+    _turns: Sequence[Turn] = attrs.field(alias="turns")
+    _universe: Universe | None = attrs.field(alias="universe")
+
+    def person(self, row: int) -> Person:
+        return self.people([row])[0]
+
+    def people(self, rows: Iterable[int]) -> list[Person]:
+        """The stories of some users, in one pass over the transcript."""
+        found, last = self.losses, None if self.losses is None else len(self.losses.joint) - 1
+        wanted = [whole("A user's row", row, least=0, most=last) for row in rows]
+        if found is None or not wanted:
+            return [_nobody(row) for row in wanted]
+        people = np.unique(wanted)
+        told = dict(zip(people.tolist(), stories(self._turns, people, self._universe), strict=True))
+        why_not = self.limits[0] if self._universe is None else _NO_LIKELIHOOD
+        return [
+            Person(
+                row,
+                None if self.realised is None else float(found.realised[row]),
+                None if self.joint is None else float(found.joint[row]),
+                float(found.compositional[row]),
+                *told[row],
+                None if told[row][1] else why_not,
+            )
+            for row in wanted
+        ]
+
+    @property
+    def conclusion(self) -> str:
+        if self.witness:
+            return self.witness
+        if self.bound is None:
+            return "This run claims no ε, so there is none to certify."
+        epsilon, delta = self.bound
+        within = f"ε = {epsilon:.6g}" + (f", δ = {delta:.3g}" if delta else "")
+        if self.is_certified:
+            return f"Certified: in this run nobody lost more than {within}."
+        return f"The records add up to {within} at most, subject to the following."
+
+    def __str__(self) -> str:
+        about = "" if self.is_exact else "at most "
+        figures = [
+            ("realised", about, self.realised, "the most that anyone's answers moved the odds"),
+            ("joint", about, self.joint, "the most that any answers to their questions could have"),
+            ("compositional", "", self.compositional, "the sum of their questions' ε"),
+        ]
+        lines = [f"Audit of {self.protocol}, which fits the {self.model} model: {self.verdict}."]
+        for name, bound, figure, meaning in figures:
+            if figure is not None:
+                lines.append(f"  {name:<14}{f'{bound}{figure:.6g}':<18}{meaning}")
+        if self.joint and self.compositional and 1.001 < self.compositional / self.joint < math.inf:
+            times = self.compositional / self.joint
+            lines.append(f"  The questions add up to {times:,.4g} times their joint loss.")
+        return "\n".join([*lines, self.conclusion, *self.qualifications, *self.limits])
+
+
+def _nobody(row: int) -> Person:
+    return Person(
+        row, None, None, math.nan, [], None, None, "The runtime did not guard their answers."
+    )
