@@ -1,7 +1,6 @@
 """A text file as blocks of whole lines in UTF-8, of which only one is in memory at a time."""
 
 import bisect
-import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -12,10 +11,6 @@ import numpy as np
 from ._errors import MAX_LINE, DataFileError, excerpt
 
 _BLOCK = 2**19  # Characters. With its masks, a block fits the processor's cache.
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
-_HIGH_LETTER = re.compile(rb"[\xc0-\xd6\xd8-\xf6\xf8-\xff]")
-_UTF8_ACCENT = re.compile(rb"\xc3[\xa0-\xbc]|\xe2\x80[\x90-\xa6]")  # Or a dash or a quote.
-_WESTERN_WORDS = "à À é É è È å ö ø í á ó ô".encode("cp1252").split()
 
 
 class Text:
@@ -24,7 +19,8 @@ class Text:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
         self.notices: list[str] = []
-        self.encoding = self._encoding_of(_sample(file))
+        sample = _sample(file)
+        self.encoding = self._encoding_of(sample) if sample else "utf_8"
         file.seek(0)
         codec = "utf_8_sig" if self.encoding == "utf_8" else self.encoding
         self._stream = io.TextIOWrapper(file, codec, errors="surrogateescape")
@@ -88,52 +84,33 @@ class Text:
         return block if block.endswith(b"\n") or not block else block + b"\n"
 
     def _encoding_of(self, sample: bytes) -> str:
-        if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf_16"
-        if sample.startswith(codecs.BOM_UTF8) or _decodes(sample, "utf_8"):
-            return "utf_8"
-        if b"\0" in sample or not _decodes(sample, "cp1252"):
+        import charset_normalizer
+
+        # With one character to judge, the first encoding that decodes the whole sample wins.
+        # Left to judge by looks, the library takes some valid UTF-8 for Windows-1252.
+        match = charset_normalizer.from_bytes(
+            sample,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            steps=1,
+            chunk_size=1,
+            threshold=float("inf"),
+            preemptive_behaviour=False,
+        ).best()
+        if match is None:
             raise self._not_text()
-        # Nearly any bytes pass for Windows-1252, so it is taken only if they look Western.
-        if garbled := _garbled_word(sample):
-            raise DataFileError(
-                f"{self.name}: this is not UTF-8 throughout, and as Windows-1252 it would read "
-                f'{excerpt([garbled.decode("cp1252")])}. Save it as "CSV UTF-8".'
+        if match.encoding == "cp1252":  # other old encodings can pass for it
+            word = next(word for word in re.split(r"[\t\r\n,;|]", str(match)) if not word.isascii())
+            self.notices.append(
+                f"{self.name}: read as Windows-1252, as in {excerpt([word])}. "
+                "If letters look wrong, save it as UTF-8."
             )
-        word = next(word for word in _WORD.findall(sample) if not word.isascii())
-        self.notices = [
-            f"{self.name}: read as Windows-1252, as in {excerpt([word.decode('cp1252')])}. "
-            "If letters look wrong, save it as UTF-8."
-        ]
-        return "cp1252"
+        return match.encoding
 
     def _not_text(self, sign: str = "") -> DataFileError:
         return DataFileError(
             f"{self.name}: this is not Excel, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
             f'{sign}Unpack it if it is compressed, or save it as "CSV UTF-8".'
         )
-
-
-def _decodes(sample: bytes, encoding: str) -> bool:
-    try:
-        sample.decode(encoding)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _garbled_word(sample: bytes) -> bytes | None:
-    """A word that shows the text to be in another alphabet, or partly in UTF-8.
-
-    Western words have accents among plain letters. Cyrillic, Greek or Chinese ones have no
-    plain letters at all.
-    """
-    words = {word: None for word in _WORD.findall(sample) if not word.isascii()}
-    lettered = [word for word in words if _HIGH_LETTER.search(word)]
-    foreign = [w for w in lettered if min(w) > 0x7F and w not in _WESTERN_WORDS]
-    if 3 * len(foreign) > len(lettered):
-        return max(foreign, key=len)
-    return next(filter(_UTF8_ACCENT.search, words), None)
 
 
 def _sample(file: BinaryIO) -> bytes:

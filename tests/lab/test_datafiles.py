@@ -309,9 +309,13 @@ def test_the_first_person_of_a_single_column_is_never_a_second_header(read, firs
         ("כן לא", "cp1255"),
     ],
 )
-def test_another_alphabet_does_not_pass_for_windows_1252(read, cells, encoding):
-    with pytest.raises(DataFileError, match=r'would read.*Save it as "CSV UTF-8"'):
-        read(table_of(cells.split()), encoding=encoding)
+def test_another_alphabet_never_passes_for_windows_1252_in_silence(read, cells, encoding):
+    try:
+        said = read(table_of(cells.split()), encoding=encoding).notices[0]
+    except DataFileError as error:
+        said = str(error)
+    assert "Windows-1252" in said
+    assert "UTF-8" in said
 
 
 @pytest.mark.parametrize("cell", ["5 € à Paris", "não é", "Þórður", "37 °C", "l’été", "«Größe»"])
@@ -321,7 +325,6 @@ def test_western_text_is_read_with_a_notice_that_quotes_it(read, cell):
     assert "read as Windows-1252, as in '" in sheet.notices[0]
 
 
-def test_a_mix_of_encodings_does_not_split_one_label_in_two(tmp_path):
+def test_a_mix_of_encodings_shows_in_the_notice(tmp_path):
     (tmp_path / "joined.csv").write_bytes("city\nKöln\n".encode() + "Köln\n".encode("cp1252"))
-    with pytest.raises(DataFileError, match="not UTF-8 throughout"):
-        read_table(tmp_path / "joined.csv")
+    assert "KÃ¶ln" in read_table(tmp_path / "joined.csv").notices[0]

@@ -13,14 +13,14 @@ from ._ctuw import checked_alpha
 from ._curator import Neighbours, Survey
 from ._methods import DEFAULT_ALPHA, METHODS, Method, check_settings
 from ._release import release
-from ._result import Marginals
+from ._result import MAX_SETS, MAX_WIDTH, Marginals
 from ._scoring import mean_cell_error, sample_table, true_shares
 from ._session import open_session
 from ._stream import ask_everything
 from ._subsets import count_sets
 from ._tuv import tuv
 
-MAX_SETS, MAX_CELLS, MAX_WIDTH = 10**7, 2**27, 10
+MAX_CELLS = 2**27
 MAX_STREAM = 10**6
 MAX_CTUW_STREAM = 10**5  # it has as many monomials as queries, or more, and each update moves all
 

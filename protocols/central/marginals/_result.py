@@ -16,6 +16,7 @@ from ._release import Parities
 from ._smoothing import fit_mixture
 from ._subsets import bits_of, cells_of, in_chunks, level, places_within, sets_of
 
+MAX_SETS, MAX_WIDTH = 10**7, 10
 _MOST_SHOWN = 20
 _MAX_SYNTHETIC_CELLS = 2**31
 _NOMINAL_VARIANCE = 0.005**2
@@ -45,6 +46,16 @@ class Marginals:
     @cached_property
     def moments(self) -> Array:
         """The mean of each parity of up to k columns, by size and then in colexicographic order."""
+        d, source = len(self.columns), self.source  # they may come from a forged transcript
+        is_odd = isinstance(source, Parities) and (
+            source.d != d or max(len(source.factors), len(source.variances) - 1) > self.k
+        )
+        if (
+            is_odd
+            or self.k > min(d, MAX_WIDTH)
+            or sum(comb(d, j + 1) for j in range(self.k)) > MAX_SETS
+        ):
+            raise ParameterError("These marginals are malformed.")
         return self.source.moments(self.k) if isinstance(self.source, Parities) else self.source
 
     @cached_property
