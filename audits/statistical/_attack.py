@@ -1,7 +1,8 @@
 """The black-box attack: find an event that two neighbours make unequally likely.
 
 The rule: an event is chosen on some runs and counted on fresh ones, once. So a correct mechanism is
-accused with probability at most alpha, however the event was found.
+accused with probability at most alpha, however the event was found. If a rare event is tested too,
+the two share alpha, and that is settled before the fresh runs are drawn.
 """
 
 import math
@@ -15,11 +16,12 @@ import attrs
 
 from ...mechanisms import ParameterError, positive, probability, whole
 from .._findings import Finding, Progress
-from ._bounds import check_alpha, epsilon_bound, sharp_epsilon_bound
+from ._bounds import check_alpha, epsilon_bound, rare_epsilon_bound, sharp_epsilon_bound
 from ._events import Event
 from ._flatten import flatten
 from ._hashes import hash_guesses
 from ._learning import learn, likelihood_ratio
+from ._rare import give_away
 from ._sampler import Clock, Pool, Sampler
 from ._table import Batch, Table
 from ._workers import Job, Workers
@@ -32,6 +34,11 @@ _FIRST_STAGE = 64
 _STAGES = 14
 LEAST_RUNS = 16
 _SHORTLIST = 4
+_RARE_FROM = 512
+"""With fewer runs to learn from, no event that shows at all is rare."""
+_RARE_MERIT = 1.5
+"""Six give-aways, at ε = 1. With fewer, the fresh runs would hardly have enough."""
+_MOST_SHARP = 10**9
 
 
 def attack(
@@ -70,11 +77,11 @@ def attack(
     runs = None if runs is None else whole("runs", runs, LEAST_RUNS)
     target = _Target(sample, features, *_numbered(pairs))
     with Workers(target, workers) as pool:
-        search = _Search(target, Sampler(pool, seed, progress, AUDIT), delta)
+        search = _Search(target, Sampler(pool, seed, progress, AUDIT), epsilon, delta)
         if runs is None:
-            tests = search.in_stages(epsilon, alpha / _STAGES, clock)
+            tests = search.in_stages(alpha / _STAGES, clock)
         else:
-            tests = search.once(runs, epsilon, alpha)
+            tests = search.once(runs, alpha)
     best = max(tests, key=lambda test: test.bound)
     tried = _tried(len(target.pairs), tests, search.learnt, epsilon)
     if best.bound <= epsilon:
@@ -135,6 +142,17 @@ def _features_name(pair: int | str) -> str:
     return f"{_FEATURES}{pair}\u200b"
 
 
+def _wanted(pair: int) -> Callable[[str], bool]:
+    own = _features_name(pair)
+    return lambda name: _FEATURES not in name or own in name
+
+
+class _Choice(NamedTuple):
+    pair: tuple[int, int]
+    event: Event
+    is_rare: bool = False
+
+
 class _Test(NamedTuple):
     """An event, counted on `size` fresh runs of each input; the favoured input comes first."""
 
@@ -147,28 +165,21 @@ class _Test(NamedTuple):
 
 
 class _Search:
-    def __init__(self, target: _Target, sampler: Sampler, delta: float) -> None:
-        self._target, self._sampler, self._delta = target, sampler, delta
+    def __init__(self, target: _Target, sampler: Sampler, epsilon: float, delta: float) -> None:
+        self._target, self._sampler, self._epsilon, self._delta = target, sampler, epsilon, delta
         self._pool, self._sources = Pool(sampler), sorted({s for p in target.pairs for s in p})
         self._merits: dict[int, float] = {}  # by pair, the least recently rated first
         self.learnt = 0
 
-    def once(self, runs: int, epsilon: float, alpha: float) -> list[_Test]:
+    def once(self, runs: int, alpha: float) -> list[_Test]:
         learning = runs * 2 // 5
         self._sampler.expected = learning * len(self._sources) + 2 * (runs - learning)
         self._pool.fill(self._sources, min(learning, _FIRST_STAGE))
         self._pool.fill(self._sources, learning)
-        best = self._best()
-        test = self._test(*best, runs - self.learnt, alpha, keep=False)
-        if self._delta or not 10**4 <= test.size < 10**9:
-            return [test]
-        # What is reported never exceeds the sharp bound, so it is as valid. The slack of the plain
-        # one is kept where it does good: it spares correct mechanisms most false alarms.
-        sharp = sharp_epsilon_bound(*test.hits, test.size, alpha, self._sampler.rng)
-        bound = sharp if test.bound > epsilon else min(sharp, test.bound)
-        return [test._replace(bound=bound, ceiling=max(bound, test.ceiling))]
+        choices = self._choose()
+        return self._test(choices, runs - self.learnt, alpha, keep=False, sharpen=True)
 
-    def in_stages(self, epsilon: float, alpha: float, clock: Clock) -> list[_Test]:
+    def in_stages(self, alpha: float, clock: Clock) -> list[_Test]:
         """A union bound covers all stages, so it is valid to stop at any of them."""
         tests: list[_Test] = []
         first = self._pool.warm_up(self._sources, _FIRST_STAGE, clock)
@@ -176,21 +187,35 @@ class _Search:
             size = first << stage
             self._pool.fill(self._sources, size)
             keep = 2 * size <= self._pool.room(self._sources)
-            tests.append(self._test(*self._best(), size, alpha, keep=keep))
+            tests += self._test(self._choose(), size, alpha, keep=keep, sharpen=False)
             left = min(_STAGES - 1 - stage, clock.stages_left(is_thin=size < 256))
-            if tests[-1].bound > epsilon or left < 1:
+            if any(test.bound > self._epsilon for test in tests) or left < 1:
                 break
             self._sampler.expected = (size << int(left)) * (len(self._sources) + 2)
         return tests
 
-    def _best(self) -> tuple[tuple[int, int], Event | None]:
+    def _choose(self) -> list[_Choice]:
+        """The event for the best bound and, unless that will refute the claim, a rare one."""
         size = self.learnt = min(map(self._pool.size, self._sources))
         events = {number: self._learn(number, size) for number in self._shortlist(size)}
         for number, event in events.items():
             self._merits.pop(number, None)
             self._merits[number] = _merit(event)
         number = max(events, key=self._merits.__getitem__)
-        return self._target.pairs[number], events[number]
+        best = [_Choice(self._target.pairs[number], event)] if (event := events[number]) else []
+        if size < _RARE_FROM or _merit(event) > self._epsilon + 0.25:
+            return best
+        return best + self._rare(size)
+
+    def _rare(self, size: int) -> list[_Choice]:
+        """Of all pairs, since the shortlist knows nothing of rare events."""
+        least, found = _RARE_MERIT + math.log(len(self._target.pairs)), list[_Choice]()
+        for number, pair in enumerate(self._target.pairs):
+            one, other = (Table(self._pool.batches[source]).head(size) for source in pair)
+            event = give_away((one, other), self._epsilon, self._delta, _wanted(number))
+            if event and event.merit > least:
+                least, found = event.merit, [_Choice(pair, event, is_rare=True)]
+        return found
 
     def _shortlist(self, size: int) -> list[int]:
         """Of many pairs: the leaders so far, the best at a glance, and the longest neglected."""
@@ -206,31 +231,53 @@ class _Search:
         return [*chosen, next(number for number in others if number not in chosen)]
 
     def _learn(self, number: int, size: int, is_hasty: bool = False) -> Event | None:
-        pair, own = self._target.pairs[number], _features_name(number)
+        pair = self._target.pairs[number]
         one, other = (Table(self._pool.batches[source]).split(size) for source in pair)
         return learn(
             (one[0], other[0]),
             (one[1], other[1]),
             likelihood_ratio(self._delta),
-            wanted=lambda name: _FEATURES not in name or own in name,
+            wanted=_wanted(number),
             guesses=hash_guesses([self._target.inputs[source] for source in pair]),
             is_hasty=is_hasty,
         )
 
     def _test(
-        self, pair: tuple[int, int], event: Event | None, size: int, alpha: float, *, keep: bool
-    ) -> _Test:
+        self, choices: list[_Choice], size: int, alpha: float, *, keep: bool, sharpen: bool
+    ) -> list[_Test]:
+        """Count the events on the same fresh runs, each at an equal share of alpha."""
         ceiling = epsilon_bound(size, 0, size, alpha, self._delta)
-        if event is None:  # these runs were all alike; only later ones can tell more
-            return _Test(0.0, ceiling, size)
-        hits = dict.fromkeys(pair, 0)
-        for source, batch in self._sampler.draw(pair, size):
-            hits[source] += int(event.holds(Table([batch])).sum())
+        if not choices:  # these runs were all alike; only later ones can tell more
+            return [_Test(0.0, ceiling, size)]
+        counts = [dict.fromkeys(choice.pair, 0) for choice in choices]
+        sources = list(dict.fromkeys(source for choice in choices for source in choice.pair))
+        for source, batch in self._sampler.draw(sources, size):
+            table = Table([batch])
+            for choice, count in zip(choices, counts, strict=True):
+                if source in count:
+                    count[source] += int(choice.event.holds(table).sum())
             if keep:
                 self._pool.batches[source].append(batch)
-        more, fewer = pair[event.favoured], pair[1 - event.favoured]
-        bound = epsilon_bound(hits[more], hits[fewer], size, alpha, self._delta)
-        return _Test(bound, ceiling, size, event, (more, fewer), (hits[more], hits[fewer]))
+        tests: list[_Test] = []
+        for (pair, event, is_rare), count in zip(choices, counts, strict=True):
+            more, fewer = pair[event.favoured], pair[1 - event.favoured]
+            hits = count[more], count[fewer]
+            bound = self._bound(hits, size, alpha / len(choices), is_rare=is_rare, sharpen=sharpen)
+            tests.append(_Test(bound, max(bound, ceiling), size, event, (more, fewer), hits))
+        return tests
+
+    def _bound(
+        self, hits: tuple[int, int], size: int, alpha: float, *, is_rare: bool, sharpen: bool
+    ) -> float:
+        if is_rare and size < _MOST_SHARP:
+            return rare_epsilon_bound(*hits, size, alpha, self._delta, self._sampler.rng)
+        plain = epsilon_bound(*hits, size, alpha, self._delta)
+        if not sharpen or self._delta or not 10**4 <= size < _MOST_SHARP:
+            return plain
+        # What is reported never exceeds the sharp bound, so it is as valid. The slack of the plain
+        # one is kept where it does good: it spares correct mechanisms most false alarms.
+        sharp = sharp_epsilon_bound(*hits, size, alpha, self._sampler.rng)
+        return sharp if plain > self._epsilon else min(sharp, plain)
 
 
 def _merit(event: Event | None) -> float:

@@ -46,6 +46,20 @@ def sharp_epsilon_bound(
     return math.log(share / (1 - share)) if share > 0.5 else 0.0
 
 
+def rare_epsilon_bound(
+    more: int, fewer: int, trials: int, alpha: float, delta: float, rng: np.random.Generator
+) -> float:
+    """`epsilon_bound` for a rare event: it refutes a claim with about half as many hits."""
+    if not delta:
+        return sharp_epsilon_bound(more, fewer, trials, alpha, rng)
+    # (p - δ) / q is (p / q)(1 - δ / p), and each factor has a bound of its own.
+    likely = lower_bound(more, trials, alpha / 4)
+    if likely <= delta:
+        return 0.0
+    ratio = sharp_epsilon_bound(more, fewer, trials, 3 * alpha / 4, rng)
+    return max(0.0, ratio + math.log1p(-delta / likely))
+
+
 def sign_test(wins: int, losses: int) -> float:
     """The chance of at least `wins` heads in `wins + losses` tosses of a fair coin."""
     from scipy.special import betainc

@@ -4,8 +4,10 @@ Runs with equal outputs are paired off. If the laws are the same, the two runs o
 exchangeable, so the sign test of an event that was chosen beforehand is exact.
 """
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import attrs
@@ -18,7 +20,7 @@ from ._features import Both, Feature
 from ._flatten import flatten
 from ._learning import excess, learn
 from ._observing import OUTPUT, Scene, Views
-from ._sampler import Clock, Pool, Sampler
+from ._sampler import FIRST_RUNS, Clock, Pool, Sampler
 from ._scenes import Link
 from ._table import Batch, Table
 from ._workers import Job
@@ -30,6 +32,8 @@ _STAGES = 10
 _CAUTION = 4
 """The sign test has little slack, so early stopping spends only a part of alpha."""
 _FINALISTS = 3
+_PLAIN = ("“number of",), ("length of “", "len(“")
+"""How the names of counts, and of lengths, begin: they say most plainly what leaks."""
 
 
 @attrs.frozen(eq=False)
@@ -69,11 +73,24 @@ def _paired(one: Sequence[Batch], other: Sequence[Batch]) -> Both:
     return Table(one, first[order]), Table(other, second[order])
 
 
+def _search(both: Both, wanted: Callable[[str], bool], *, is_hasty: bool = False) -> Event | None:
+    if both[0].size < 4:
+        return None
+    one, other = (table.split(table.size) for table in both)
+    fit, select = zip(one, other, strict=True)
+    return learn(fit, select, excess, wanted=wanted, given=_GIVEN, is_hasty=is_hasty)
+
+
+def _search_plain(both: Both, beginnings: tuple[str, ...]) -> Event | None:
+    return _search(both, lambda name: name.startswith(beginnings), is_hasty=True)
+
+
 class Comparison:
     """Starts with many pairs of scenes, and drops the less promising half as the runs double.
 
     Attributes:
         compared: How many pairs of scenes had an output in common.
+        admitted: How many scenes there was time for.
     """
 
     def __init__(self, theatre: Theatre, links: list[Link], sampler: Sampler) -> None:
@@ -82,11 +99,16 @@ class Comparison:
         self._distances = {(place[link.one], place[link.other]): link.distance for link in links}
         self._pairs = list(self._distances)
         self._pool = Pool(sampler)
-        self.compared = self.size = 0
+        self.compared = self.admitted = self.size = 0
 
     def run(self, runs: int | None, alpha: float, clock: Clock) -> Outcome | None:
-        """The outcome that refutes the claim, if there is one."""
+        """The outcome that refutes the claim, if there is one.
+
+        With `runs`, the clock only limits how many scenes take part.
+        """
         most = _FIRST_STAGE << _STAGES - 1 if runs is None else runs // 2
+        self._admit(min(_FIRST_STAGE, most), clock)
+        clock = clock if runs is None else Clock(math.inf)
         size = self._pool.warm_up(self._sources(), min(_FIRST_STAGE, most), clock)
         self._pairs = self._spanning()
         self.compared = sum(self._both(pair)[0].size > 0 for pair in self._pairs)
@@ -99,8 +121,9 @@ class Comparison:
                 fresh = size if runs is None else runs - size
                 outcome = self._test(pair, event, fresh)
                 self.size += fresh
-                if outcome.p_value <= (alpha if runs else alpha / _STAGES / _CAUTION):
-                    return outcome
+                level = alpha if runs else alpha / _STAGES / _CAUTION
+                if outcome.p_value <= level:
+                    return self._plainer(pair, event, fresh, level) or outcome
             left = clock.stages_left(is_thin=size < 256)
             if len(self._pairs) > _FINALISTS + 1 and clock.seconds_left(is_thin=size < 256) > 0:
                 left = max(1, left)  # with half the pairs, twice the runs cost no more
@@ -110,6 +133,25 @@ class Comparison:
             self._sampler.expected = self._sampler.drawn + 2 * final * (_FINALISTS + 1)
             size = min(2 * size, most)
         return None
+
+    def _admit(self, size: int, clock: Clock) -> None:
+        """Keep as many scenes as can have `size` runs in half the time, and some for each party."""
+        queues: dict[object, list[tuple[int, int]]] = defaultdict(list)
+        for pair in sorted(self._pairs, key=lambda pair: -self._distances[pair]):
+            scene = self._scenes[pair[0]]
+            queues[scene.observers, scene.public_seed].append(pair)
+        start, admitted, served = clock.spent, set[int](), set[object]()
+        for pair in filter(None, chain(*zip_longest(*queues.values()))):
+            observers = self._scenes[pair[0]].observers
+            to_come = (clock.spent - start) * size / FIRST_RUNS
+            if admitted and not clock.allows(1 / 2 if observers in served else 3, to_come):
+                continue
+            self._pool.fill(pair, FIRST_RUNS)
+            admitted.update(pair)
+            if self._both(pair)[0].size:
+                served.add(observers)
+        self._pairs = [pair for pair in self._pairs if admitted.issuperset(pair)]
+        self.admitted = len(admitted)
 
     def _sources(self) -> list[int]:
         return sorted({source for pair in self._pairs for source in pair})
@@ -144,14 +186,24 @@ class Comparison:
 
     def _learn(self, pair: tuple[int, int]) -> Event | None:
         both = self._both(pair)
-        if both[0].size < 4:
-            return None
-        one, other = (table.split(table.size) for table in both)
-        search = partial(learn, (one[0], other[0]), (one[1], other[1]), excess, given=_GIVEN)
-        best = search(wanted=lambda name: _BLOCK not in name and "output." not in name)
+        best = _search(both, lambda name: _BLOCK not in name and "output." not in name)
         # An extra message shows in all that it holds, and its count says so most plainly.
-        count = search(wanted=lambda name: name.startswith("“number of"), is_hasty=True)
+        count = _search_plain(both, _PLAIN[0])
         return count if best and count and count.merit >= 0.85 * best.merit else best
+
+    def _plainer(
+        self, pair: tuple[int, int], event: Event, size: int, level: float
+    ) -> Outcome | None:
+        """A count or a length that shows the same leak. The verdict is settled without it."""
+        for beginnings in _PLAIN:
+            if str(event).startswith(beginnings):
+                break
+            plain = _search_plain(self._both(pair), beginnings)
+            if plain and plain.merit >= max(2, 0.6 * event.merit):
+                outcome = self._test(pair, plain, size + min(size, 128))
+                if outcome.p_value <= level:
+                    return outcome
+        return None
 
     def _test(self, pair: tuple[int, int], event: Event, size: int) -> Outcome:
         sides = pair[event.favoured], pair[1 - event.favoured]

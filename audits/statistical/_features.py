@@ -180,32 +180,43 @@ def _of_list(name: str, both: Both) -> Iterator[Feature]:
     if not len(numbers):
         return
 
-    def filled(table: Table, filler: float) -> Array:
-        block = table.block(name)
-        if block.dtype.kind != "f":
-            return block
-        block = np.where(block > WORDS_BELOW, block, filler)
-        return block if len(block) else np.full((1, table.size), filler)
-
     def total(table: Table) -> Array:
-        block = filled(table, 0)
+        block = _filled(table.block(name), 0)
         return block.sum(0, np.float64 if block.dtype.kind == "f" else np.int64)
 
     def falls(table: Table) -> Array:
-        block = filled(table, math.nan)
+        block = _filled(table.block(name), math.nan)
         return (block[1:] < block[:-1]).sum(0)
 
     yield Feature(f"the sum of {whole}", total)
-    yield Feature(f"the largest item of {whole}", lambda t: filled(t, -math.inf).max(0))
-    yield Feature(f"the smallest item of {whole}", lambda t: filled(t, math.inf).min(0))
+    yield from extremes(name)
     yield Feature(f"the number of descents in {whole}", falls)
     if numbers[0] >= 0 and numbers[-1] < 2**52 and not (numbers % 1).any():  # perhaps shares
         top = int(numbers[-1])
         for modulus in sorted({2, top + 1, 1 << top.bit_length()} - {1}):
             yield Feature(f"the sum of {whole} mod {modulus}", lambda t, m=modulus: total(t) % m)
         yield Feature(
-            f"the XOR of {whole}", lambda t: np.bitwise_xor.reduce(filled(t, 0).astype(np.int64))
+            f"the XOR of {whole}",
+            lambda t: np.bitwise_xor.reduce(_filled(t.block(name), 0).astype(np.int64)),
         )
+
+
+def extremes(name: str) -> Iterator[Feature]:
+    """Of a block of lists."""
+    whole = name.replace(ITEM, "")
+    yield Feature(
+        f"the largest item of {whole}", lambda t: _filled(t.block(name), -math.inf).max(0)
+    )
+    yield Feature(
+        f"the smallest item of {whole}", lambda t: _filled(t.block(name), math.inf).min(0)
+    )
+
+
+def _filled(block: Array, filler: float) -> Array:
+    if block.dtype.kind != "f":
+        return block
+    block = np.where(block > WORDS_BELOW, block, filler)
+    return block if len(block) else np.full((1, int(block.shape[1])), filler)
 
 
 def _last(block: Array) -> Array:

@@ -4,6 +4,7 @@ The rule: what a row becomes depends on that row alone, never on its batch. Othe
 company could tell two inputs apart, and a correct mechanism would be accused.
 """
 
+import hashlib
 import math
 import re
 from collections import defaultdict
@@ -31,6 +32,7 @@ _MOST_ITEMS = 1 << 16
 _MOST_NESTED_ITEMS = 256
 _MOST_SPELLED_ITEMS = 8
 _MOST_LETTERS = 256
+_MOST_SPELLED_BYTES = 8
 _MOST_DEPTH = 12
 _MOST_WORDS = 4096
 _SCALARS = frozenset({int, float, bool, str, type(None), np.int64, np.float64, np.bool_})
@@ -108,7 +110,9 @@ def _fields(value: Any) -> dict[str, Any]:
 
 def _word(value: Any) -> str:
     if isinstance(value, np.str_ | np.bytes_):
-        return repr(value.item())
+        return _word(value.item())
+    if isinstance(value, bytes | bytearray) and len(value) > _MOST_SPELLED_BYTES:
+        return f"the {len(value):,} bytes #{hashlib.blake2b(value, digest_size=6).hexdigest()}"
     return repr(value) if isinstance(value, str | bytes) else _ADDRESS.sub("", repr(value))
 
 

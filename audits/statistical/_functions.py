@@ -13,11 +13,12 @@ import numpy as np
 from ...mechanisms import ParameterError
 from .._findings import Finding, Progress
 from ._attack import Features, attack, brief
-from ._flatten import raised
+from ._flatten import Word, raised
 
 _ALL_PAIRS_UP_TO = 6
 _MOST_INPUTS = 32
 _TRIES = 64
+_REDRAWS = 8
 _UNCHANGING = (int, float, str, bytes, type(None), np.generic, frozenset, range)
 
 
@@ -133,6 +134,11 @@ class _Calls:
             except Exception:  # one failure is not n of them: see which runs fail
                 pass
         outputs = self._each(fresh, n, rng)
+        # A batch that failed held a failure. Without one, rare failures would seem rarer still,
+        # and more so on the input that has fewer.
+        for _ in range(_REDRAWS if self.arity == 3 else 0):
+            if Word not in map(type, outputs):
+                outputs = self._each(fresh, n, rng)
         if n > 1 and outputs[0] is outputs[1] and isinstance(outputs[0], list | dict | np.ndarray):
             return [copy.deepcopy(self._each(fresh, 1, rng)[0]) for _ in range(n)]  # one buffer
         return outputs

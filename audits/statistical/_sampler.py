@@ -16,7 +16,7 @@ _BATCH_BYTES = 1 << 22
 _POOL_BYTES = 1 << 28
 _MOST_IN_BATCH = 1 << 16
 _LEAST_IN_BATCH = 16
-_FIRST_RUNS = 4
+FIRST_RUNS = 4
 _USUAL_SECONDS = 20.0
 
 
@@ -28,9 +28,22 @@ class Clock:
         self._seconds = seconds if seconds == math.inf else positive("seconds", seconds)
         self._start = self._lap = time.perf_counter()
 
+    @property
+    def spent(self) -> float:
+        return time.perf_counter() - self._start
+
+    @property
+    def rest(self) -> float:
+        """The seconds for what follows a set-up: those left, and at least half."""
+        return max(self._seconds - self.spent, self._seconds / 2)
+
+    def allows(self, share: float, more: float = 0.0) -> bool:
+        """Whether `more` seconds from now are still within this share of the time."""
+        return self.spent + more <= share * self._seconds
+
     def seconds_left(self, *, is_thin: bool) -> float:
         """A test that is still too thin to mean much gets more, so a busy machine hides no leak."""
-        return self._seconds * (3 if is_thin else 1) - (time.perf_counter() - self._start)
+        return self._seconds * (3 if is_thin else 1) - self.spent
 
     def stages_left(self, *, is_thin: bool) -> float:
         """How many more stages fit, judging by the one that just ended."""
@@ -91,7 +104,7 @@ class Pool:
 
     def warm_up(self, sources: Sequence[int], most: int, clock: Clock) -> int:
         """Fill up to `most` runs, or as far as very slow code gets in time. Says how far."""
-        size = min(most, _FIRST_RUNS)
+        size = min(most, FIRST_RUNS)
         self.fill(sources, size)
         clock.stages_left(is_thin=True)  # the first runs pay for imports and compiling
         while size < most and clock.seconds_left(is_thin=True) > 0:

@@ -6,7 +6,7 @@ and 1. A protocol owes no privacy to inputs that it was not written for.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, combinations, product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,11 +17,14 @@ from ...mechanisms import AnswerError, Bounds, Categories, Domain, ParameterErro
 from ...transcripts import Packed, alike, brief, pack
 from ...transcripts.records import Address
 from ._observing import Scene, Views
+from ._sampler import Clock
 
 Observers = tuple[Address, ...]
 _PARTIES = ("alice", "bob")
 _SIZES = (2, 3, 4, 1, *(2**power for power in range(3, 15)))
 _TRIES = 3
+_SET_UP = 1 / 4
+"""The share of the time in which to look for more inputs, once there are some."""
 
 
 class Link(NamedTuple):
@@ -199,7 +202,13 @@ class Stage:
         return list(dict.fromkeys([*product(range(min(3, count)), repeat=width), *far]))
 
 
-def stages(bound: Bound[Any], groups: list[Observers]) -> Iterator[tuple[Stage, Run[Any]]]:
+def _is_late(clock: Clock, links: Sequence[Link] = ()) -> bool:
+    return not clock.allows(_SET_UP) if links else clock.seconds_left(is_thin=True) <= 0
+
+
+def stages(
+    bound: Bound[Any], groups: list[Observers], clock: Clock
+) -> Iterator[tuple[Stage, Run[Any]]]:
     """For each observer and each holder of other data, the shortest inputs that run."""
     is_two_party = bound.protocol.plan.model == "two-party"
     for observers in groups:
@@ -207,6 +216,8 @@ def stages(bound: Bound[Any], groups: list[Observers]) -> Iterator[tuple[Stage, 
         for varied in others:
             errors: list[Exception] = []
             for stage in _candidates(bound, observers, varied):
+                if _is_late(clock):
+                    return
                 try:
                     if varied is None:  # the others must be enough by themselves
                         alone = attrs.evolve(stage, sizes=(0, stage.sizes[1]))
@@ -254,11 +265,13 @@ def _candidates(bound: Bound[Any], observers: Observers, varied: int | None) -> 
         yield Stage(observers, varied, levels, sizes, dict(instance.parameters))
 
 
-def _fixings(bound: Bound[Any], stage: Stage) -> list[bool]:
+def _fixings(bound: Bound[Any], stage: Stage, clock: Clock) -> list[bool]:
     """Whether to leave public coins fresh, and whether to fix them: a pad that all know is none."""
-    views = Views(bound, is_common=True)
-    scenes = [stage.scene((1,), (1, 0, 1), seed) for seed in range(8)]
-    seen = {repr(views.one(scene, seed=0)) for scene in scenes}
+    views, seen = Views(bound, is_common=True), set[str]()
+    for seed in range(8):
+        seen.add(repr(views.one(stage.scene((1,), (1, 0, 1), seed), seed=0)))
+        if len(seen) > 1 or (seed and not clock.allows(_SET_UP)):
+            break
     return [False, True] if len(seen) > 1 else [False]
 
 
@@ -270,8 +283,8 @@ def _runs(bound: Bound[Any], scene: Scene) -> bool:
     return True
 
 
-def any_links(bound: Bound[Any], stage: Stage) -> list[Link]:
-    """All pairs of the others' inputs that run, and agree on the declared leak."""
+def any_links(bound: Bound[Any], stage: Stage, clock: Clock) -> list[Link]:
+    """Pairs of the others' inputs that run, and agree on the declared leak: all, given time."""
     links: list[Link] = []
     fixings: list[bool] = []
     for number, own in enumerate(stage.own_patterns):
@@ -280,20 +293,26 @@ def any_links(bound: Bound[Any], stage: Stage) -> list[Link]:
             with suppress(ArithmeticError, ValueError):  # then it is no input of this protocol
                 leaks[pattern] = leaked(bound, stage.scene(own, pattern, None))
         pairs = [(p, q) for p, q in combinations(leaks, 2) if alike(leaks[p], leaks[q])]
-        usable = [p for p in sorted({*chain(*pairs)}) if _runs(bound, stage.scene(own, p, None))]
-        if usable:
-            fixings = fixings or _fixings(bound, stage)
-        for is_fixed in fixings:
-            scenes = {p: stage.scene(own, p, number if is_fixed else None) for p in usable}
+        scenes: dict[tuple[int, ...], list[Scene]] = {}
+        for p, q in sorted(pairs, key=lambda pair: -_distance(*pair)):
+            if _is_late(clock, links):
+                return links
+            fixings = fixings or _fixings(bound, stage, clock)
+            for pattern in (each for each in (p, q) if each not in scenes):
+                found = [stage.scene(own, pattern, number if fixed else None) for fixed in fixings]
+                scenes[pattern] = found if _runs(bound, found[0]) else []
             links += [
-                Link(scenes[p], scenes[q], sum(abs(a - b) for a, b in zip(p, q, strict=True)))
-                for p, q in pairs
-                if p in scenes and q in scenes
+                Link(one, other, _distance(p, q))
+                for one, other in zip(scenes[p], scenes[q], strict=False)
             ]
     return links
 
 
-def neighbour_links(bound: Bound[Any], stage: Stage, trial: Run[Any]) -> list[Link]:
+def _distance(one: Sequence[int], other: Sequence[int]) -> int:
+    return sum(abs(a - b) for a, b in zip(one, other, strict=True))
+
+
+def neighbour_links(bound: Bound[Any], stage: Stage, trial: Run[Any], clock: Clock) -> list[Link]:
     """Pairs that differ in one row."""
     last, header, budget = (
         len(stage.levels[1]) - 1,
@@ -302,10 +321,12 @@ def neighbour_links(bound: Bound[Any], stage: Stage, trial: Run[Any]) -> list[Li
     )
     changes = [((0, 0), (last, 0)), ((1, 1), (1, 0) if stage.sizes[1] > 1 else (0,))]
     # A δ may pay for unlucky public coins, so then they stay fresh.
-    fixings = [False] if budget and budget.delta else _fixings(bound, stage)
+    fixings = [False] if budget and budget.delta else _fixings(bound, stage, clock)
     longer = attrs.evolve(stage, sizes=(stage.sizes[0], stage.sizes[1] + 1))
     links: list[Link] = []
     for (number, (one, other)), is_fixed in product(enumerate(changes), fixings):
+        if _is_late(clock, links):
+            break
         own, seed = stage.own_patterns[-number], number if is_fixed else None
         scenes = stage.scene(own, one, seed), stage.scene(own, other, seed)
         if header.neighbours == "add-remove":

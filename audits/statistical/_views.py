@@ -1,6 +1,5 @@
 """The view test: does what a party or a coalition sees tell it more than the protocol admits?"""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,6 +44,7 @@ def view_test(
         observers: One coalition: roles by name, and users by row. By default each party in turn,
             or the analyst.
         runs: So many runs of each input. This and the other options are as in `attack`.
+        seconds: Also limits, even with `runs`, how many different inputs a slow protocol gets.
     """
     if bound.__class__ is not Bound:
         raise ParameterError(f"Call the protocol with its parameters first: got {brief(bound)}.")
@@ -52,15 +52,20 @@ def view_test(
     runs = None if runs is None else whole("runs", runs, LEAST_RUNS)
     links: list[Link] = []
     if pairs is None:
-        found = list(stages(bound, groups))
-        claim = _claim(found[0][1])
+        found = list(stages(bound, groups, clock))
+        claim = _claim(found[0][1]) if found else None
         for stage, trial in found:
-            links += neighbour_links(bound, stage, trial) if claim else any_links(bound, stage)
+            if claim:
+                links += neighbour_links(bound, stage, trial, clock)
+            else:
+                links += any_links(bound, stage, clock)
     else:
         links = given_links(bound, groups, pairs)
         claim = _claim(trial_run(bound, links[0].one))
     if not links:
         why = "The short inputs that run all differ in what the protocol declares that it leaks"
+        if clock.seconds_left(is_thin=True) <= 0:
+            why = "The time ran out in the search for inputs"
         return Finding(AUDIT, "nothing found", f"{why}, so no views were compared.")
     watchers = " and of ".join(dict.fromkeys(link.one.watchers for link in links))
     if claim:
@@ -74,7 +79,7 @@ def view_test(
             seed=seed,
             workers=workers,
             progress=progress and (lambda _, done, most: progress(AUDIT, done, most)),
-            seconds=seconds,
+            seconds=clock.rest,
         )
         tried = f"The view of {watchers}, against {claim}. {finding.tried}"
         return attrs.evolve(finding, audit=AUDIT, tried=tried)
@@ -82,14 +87,18 @@ def view_test(
     theatre = Theatre(Views(bound, is_common=True), scenes)
     with Workers(theatre, workers) as pool:
         comparison = Comparison(theatre, links, Sampler(pool, seed, progress, AUDIT))
-        outcome = comparison.run(runs, alpha, clock if runs is None else Clock(math.inf))
+        outcome = comparison.run(runs, alpha, clock)
+    left_out = ""
+    if comparison.admitted < len(scenes):
+        left_out = f" There was time for only {comparison.admitted} of {len(scenes)} inputs."
     if not comparison.compared:
         why = "No two of the short inputs gave the same output, so no views could be compared"
-        return Finding(AUDIT, "nothing found", f"{why}. Pass pairs of inputs that can.")
+        return Finding(AUDIT, "nothing found", f"{why}. Pass pairs of inputs that can.{left_out}")
     tried = (
         f"The view of {watchers}, given the output, on {comparison.compared:,} "
         f"pair{'s' * (comparison.compared > 1)} of inputs, with {comparison.size:,} runs of each "
         f"input for the most promising{', too few to show a leak' * (comparison.size < 32)}."
+        f"{left_out}"
     )
     if outcome is None:
         return Finding(AUDIT, "nothing found", tried)

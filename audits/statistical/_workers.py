@@ -2,6 +2,9 @@
 
 The rule: no two batches share coins. Each has a seed of its own, which also sets the global
 generators, so where a batch is drawn makes no difference to code that obeys its seed.
+
+Without fork a worker imports the code afresh, and so lacks whatever this process did to it. Such
+workers are used only if they repeat a batch of this process exactly.
 """
 
 import contextlib
@@ -18,6 +21,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -48,7 +52,7 @@ class Workers:
     def __init__(self, draw: Draw, count: int | None) -> None:
         self._draw = draw
         self._count = _cores() if count is None else whole("workers", count)
-        self._can_fork = "fork" in multiprocessing.get_all_start_methods()
+        self._can_fork = _start_method() == "fork"
         self._pool: ProcessPoolExecutor | None = None
         self._seconds = self._runs = self._bytes = 0.0
         self._is_warm = False
@@ -92,21 +96,29 @@ class Workers:
         count, self._count = self._count, 1
         if multiprocessing.current_process().daemon:
             return
-        if not self._can_fork:
-            try:
-                pickle.dumps(self._draw)
-            except Exception:
-                return
-        context = multiprocessing.get_context("fork" if self._can_fork else "spawn")
-        try:
-            self._pool = ProcessPoolExecutor(count, context, _install, (self._draw,))
-            size = min(max(32, job.size), 256)
-            trial = self._pool.submit(_work, Job(job.source, size, job.seed ^ 1))
+        size = min(max(32, job.size), 256)
+        trial = Job(job.source, size, job.seed ^ 1)
+        with contextlib.suppress(Exception):  # an error of the code's own will come again here
+            draw = self._draw if self._can_fork else pickle.dumps(self._draw)
+            context = multiprocessing.get_context("fork" if self._can_fork else "spawn")
+            self._pool = ProcessPoolExecutor(count, context, _install, (draw,))
+            future = self._submit(self._pool, trial)
             here = _seeded(self._draw, Job(job.source, size, job.seed ^ 2))
-            if _share_coins(here, trial.result()):
-                self._stop()
-        except (OSError, BrokenProcessPool, NotImplementedError):
-            self._stop()
+            there = future.result()
+            is_faithful = self._can_fork or _are_equal(_seeded(self._draw, trial), there)
+            if is_faithful and not _share_coins(here, there):
+                return
+        self._stop()
+
+    def _submit(self, pool: ProcessPoolExecutor, job: Job) -> Future[Batch]:
+        """This may spawn a worker, which would run the user's script again if it knew of one."""
+        script = sys.modules["__main__"]
+        if not self._can_fork:
+            sys.modules["__main__"] = ModuleType("__main__")
+        try:
+            return pool.submit(_work, job)
+        finally:
+            sys.modules["__main__"] = script
 
     def _spread(self, pool: ProcessPoolExecutor, jobs: Iterable[Job]) -> Iterator[Batch]:
         waiting: deque[tuple[Job, Future[Batch]]] = deque()
@@ -120,8 +132,8 @@ class Workers:
 
         for job in jobs:
             try:
-                future = pool.submit(_work, job)
-            except BrokenProcessPool as error:
+                future = self._submit(pool, job)
+            except (BrokenProcessPool, OSError) as error:
                 future = Future[Batch]()
                 future.set_exception(error)
             waiting.append((job, future))
@@ -139,10 +151,23 @@ class Workers:
             self._pool = None
 
 
+def _start_method() -> str:
+    """The program's choice, or else the system's: macOS can fork, but not safely."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
 def _cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return min(os.cpu_count() or 1, 61)  # Windows waits on no more
+
+
+def _are_equal(one: Batch, other: Batch) -> bool:
+    return one.blocks.keys() == other.blocks.keys() and all(
+        np.array_equal(block.values, other.blocks[name].values)
+        for name, block in one.blocks.items()
+    )
 
 
 def _share_coins(one: Batch, other: Batch) -> bool:
@@ -177,9 +202,10 @@ def _numba_seeder() -> Callable[[int], None]:
     return sys.modules["numba"].njit(seed)
 
 
-def _install(draw: Draw) -> None:
+def _install(draw: Draw | bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _installed[:] = [draw]
+    with contextlib.suppress(Exception):  # then the trial fails, and no traceback is printed
+        _installed[:] = [pickle.loads(draw) if isinstance(draw, bytes) else draw]
     _reseed_copied_generators()
 
 

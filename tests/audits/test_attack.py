@@ -1,22 +1,29 @@
 """The attack's statistics and its handling of code. At ALPHA no correct mechanism is accused."""
 
 import math
-import multiprocessing
 import os
 import random
 import re
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
 from deniable.audits.statistical import _workers, attack, attack_function, lower_bound
-from deniable.audits.statistical._bounds import epsilon_bound, sharp_epsilon_bound, sign_test
+from deniable.audits.statistical._bounds import (
+    epsilon_bound,
+    rare_epsilon_bound,
+    sharp_epsilon_bound,
+    sign_test,
+)
+from deniable.audits.statistical._functions import _Calls
 from deniable.mechanisms import ParameterError
 from scipy.stats import binom
 
 ALPHA = 1e-6
 needs_fork = pytest.mark.skipif(
-    "fork" not in multiprocessing.get_all_start_methods(), reason="closures reach workers by fork"
+    _workers._start_method() != "fork", reason="closures reach workers by fork"
 )
 
 
@@ -32,6 +39,7 @@ def seeded(function):
 def eager(monkeypatch):
     """Starts workers however little work there is."""
     monkeypatch.setattr(_workers, "_WORTH_FORKING_S", 0)
+    monkeypatch.setattr(_workers, "_WORTH_SPAWNING_S", 0)
     monkeypatch.setattr(_workers, "_PIPE_BYTES_PER_S", math.inf)
 
 
@@ -105,6 +113,85 @@ def test_delta_excuses_a_rare_disclosure():
     assert audit(delta=0.01).verdict == "nothing found"
 
 
+def tells(bit, n, rng, rate=1 / 2000):
+    return response(bit, n, rng) + (rng.random(n) < rate) * (10 + 10 * bit)
+
+
+def fails(bit, n, rng):
+    answers = response(bit, n, rng).astype(object)
+    answers[rng.random(n) < bit / 2000] = ValueError()
+    return answers
+
+
+def unclipped(x, n, rng):
+    up, down = rng.geometric(1 - 1 / math.e, (2, n))
+    return np.where(rng.random(n) < 1 / 2000, 100 * x, x) + up - down
+
+
+def truncated(x, n, rng):
+    weights = np.exp(-np.abs(np.arange(-7, 8)))
+    return x + rng.choice(np.arange(-7, 8), n, p=weights / weights.sum())
+
+
+def inside(bit, n, rng):
+    return np.where(rng.random(n) < bit / 2000, 5, 10 * response(bit, n, rng))
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "event"),
+    [
+        (tells, {}, "output is (at least )?[12][01]"),
+        (tells, {"runs": None, "seconds": math.inf}, "output is (at least )?[12][01]"),
+        (tells, {"delta": 1e-6}, "output is (at least )?[12][01]"),
+        (partial(tells, rate=1 / 20_000), {"runs": 10**6}, "output is (at least )?[12][01]"),
+        (fails, {}, "output is ValueError"),
+        (unclipped, {}, "output is at least"),
+        (truncated, {}, "output is (8|-7)"),
+        (inside, {}, "output is 5"),
+    ],
+)
+def test_a_rare_give_away_is_found_beside_an_honest_signal(function, options, event):
+    options = {"epsilon": 1, "runs": 10**5, "seed": 1, "workers": 1, **options}
+    assert re.search(event, attack_function(function, [0, 1], **options).witness)
+
+
+def test_a_rare_give_away_is_found_in_one_of_many_inputs():
+    def function(x, n, rng):
+        return tells(x % 2, n, rng, rate=(x == 9) / 1000)
+
+    finding = attack_function(function, range(12), epsilon=1, runs=50_000, seed=1, workers=1)
+    assert "on the input 9," in finding.witness
+
+
+@pytest.mark.parametrize("delta", [0, 0.002])
+def test_the_bound_on_a_rare_event_errs_no_more_than_stated(delta):
+    rng, trials = np.random.default_rng(1), 5000
+    counts = rng.binomial(trials, [0.001 * math.e + delta, 0.001], (2000, 2)).tolist()
+    errors = sum(rare_epsilon_bound(*k, trials, 0.1, delta, rng) > 1 for k in counts)
+    assert 0 < errors < binom.isf(1e-6, 2000, 0.1)  # with δ ignored, some 700
+
+
+def test_two_events_share_alpha(monkeypatch):
+    levels = []
+
+    def spy(bound):
+        def call(more, fewer, trials, alpha, *others):
+            levels.extend([alpha] * (more < trials))  # not the ceiling
+            return bound(more, fewer, trials, alpha, *others)
+
+        monkeypatch.setattr(f"deniable.audits.statistical._attack.{bound.__name__}", call)
+
+    spy(epsilon_bound)
+    spy(rare_epsilon_bound)
+    attack_function(tells, [0, 1], epsilon=1, delta=1e-9, runs=10**5, seed=1, alpha=0.04)
+    assert levels == [0.02, 0.02]
+
+
+def test_long_byte_strings_are_not_spelled_out():
+    witness = attack_function(lambda x: bytes([x]) * 99, [0, 1], epsilon=1, seed=1).witness
+    assert re.search(r"\[output is the 99 bytes #\w{12}\]", witness)
+
+
 def test_early_stopping_stops_early_and_reports_progress():
     reports = []
     finding = attack_function(
@@ -174,6 +261,17 @@ def test_one_failure_in_a_batch_counts_once():
     for seed in range(5):
         finding = attack_function(flaky, [0, 1], epsilon=1, runs=3000, seed=seed, alpha=ALPHA)
         assert finding.verdict == "nothing found"
+
+
+def test_rare_failures_of_a_batch_keep_their_rate():
+    def flaky(x, n, rng):
+        if (rng.random(n) < 0.05).any():
+            raise ValueError
+        return [0] * n
+
+    outputs = [each for seed in range(500) for each in _Calls(flaky, 3)(0, 8, seed)]
+    # 200 are due, give or take 14. Drawing a failed batch afresh just once gives 67.
+    assert 130 < len(outputs) - outputs.count(0) < 270
 
 
 def test_code_may_change_its_input_and_reuse_its_output():
@@ -248,6 +346,51 @@ def test_an_error_in_a_worker_surfaces_as_itself(eager):
 
     with pytest.raises(KeyError, match="too many"):
         attack(sample, [(0, 1)], epsilon=1, runs=10_000, workers=2)
+
+
+SPAWNING = """
+import math, multiprocessing, os, sys
+import sampler
+from deniable.audits.statistical import _workers, attack
+multiprocessing.set_start_method("spawn")
+_workers._WORTH_SPAWNING_S, _workers._PIPE_BYTES_PER_S = 0, math.inf
+
+def report(name, sample):
+    sampler.calls.clear()
+    options = {"epsilon": 1, "runs": 2000, "seed": 1}
+    alone = attack(sample, [(0, 1)], workers=1, **options)
+    calls = len(sampler.calls)
+    assert attack(sample, [(0, 1)], workers=2, **options) == alone
+    print(name, "spread" if len(sampler.calls) < 1.5 * calls else "alone")
+
+def in_script(x, n, seed):
+    return sampler.sample(x, n, seed)
+
+report("picklable", sampler.sample)
+report("unpicklable", lambda *given: sampler.sample(*given))
+report("in the script", in_script)
+sampler.FLIP = 0.01
+report("changed", sampler.sample)
+"""
+SAMPLER = """
+import numpy as np
+FLIP, calls = 0.3, []
+def sample(x, n, seed):
+    calls.append(n)
+    return x ^ (np.random.default_rng(seed).random(n) < FLIP)
+"""
+
+
+def test_without_fork_only_code_that_a_worker_repeats_is_spread(tmp_path):
+    """The script has no guard for `__main__`, and must still run just once, in silence."""
+    (tmp_path / "script.py").write_text(SPAWNING)
+    (tmp_path / "sampler.py").write_text(SAMPLER)
+    command = [sys.executable, tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert done.stderr == ""
+    assert done.stdout == (
+        "picklable spread\nunpicklable alone\nin the script alone\nchanged alone\n"
+    )
 
 
 @pytest.mark.parametrize(

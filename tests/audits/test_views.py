@@ -3,28 +3,31 @@
 import math
 import runpy
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import trio
 from deniable.actors import DataError, functionality, protocol
-from deniable.audits.statistical import view_test
+from deniable.audits.statistical import _sampler, view_test
 from deniable.audits.statistical._equality import Comparison, Theatre
 from deniable.audits.statistical._observing import Scene
 from deniable.audits.statistical._sampler import Clock, Sampler
 from deniable.audits.statistical._scenes import Link, any_links, coalitions, neighbour_links, stages
 from deniable.audits.statistical._workers import Workers
 from deniable.mechanisms import Bounds, ParameterError
+from deniable.protocols import two_party
 from deniable.protocols.local.secure_sum import secure_sum
 from deniable.protocols.two_party import (
     exponential_mechanism,
     leaky_l1_sample,
+    leaky_l2_sample,
     product_sample,
     set_disjointness,
 )
 from scripts import EXAMPLES
 
-audit = partial(view_test, alpha=1e-4, seed=1, workers=1)
+audit = partial(view_test, alpha=1e-4, seed=1, workers=1, seconds=math.inf)
 ONE_BIT = [(([0], [0]), ([0], [1]))]
 
 
@@ -104,7 +107,7 @@ def test_false_alarms_stay_below_alpha_when_the_view_depends_on_a_skewed_output(
 
 def test_early_stopping_finds_a_leak_that_shows_only_beside_the_output():
     pairs = [(([1, 1], [0, 0]), ([1, 1], [9, 9]))]
-    witness = audit(leaky_l1_sample(), pairs=pairs, seconds=math.inf).witness
+    witness = audit(leaky_l1_sample(), pairs=pairs).witness
     assert "and the output is [" in witness
     assert "on the inputs (alice: [1, 1], bob: [" in witness
 
@@ -153,11 +156,64 @@ def test_secure_sum_holds_against_one_server_and_falls_to_both():
     assert "sum of the messages from user 0" in both.witness
 
 
+def test_the_number_of_trials_is_named_as_the_leak():
+    pairs = [(([1, 1], [1, 1]), ([1, 1], [0, 0]))]
+    assert "[“number of messages from" in audit(leaky_l2_sample(), pairs=pairs, runs=128).witness
+
+
+def test_a_count_is_preferred_to_a_content_that_tells_more():
+    async def bob(party):
+        await party.send("alice", bytes(party.input.tolist() * 40))
+        if party.input[0] and party.private_coins.bernoulli(0.7):
+            await party.send("alice", 0)
+
+    async def alice(party):
+        with trio.move_on_after(5):
+            while True:
+                await party.receive()
+
+    bound = protocol(model="two-party", peer=bob, guarded=False)(alice)()
+    assert "[“number of messages from bob" in audit(bound, pairs=ONE_BIT, runs=64).witness
+
+
+@pytest.fixture
+def slow(monkeypatch):
+    """On a mock clock each run takes a second. Gives the list of runs made."""
+    made, run = [], Scene.run
+    monkeypatch.setattr(Scene, "run", lambda *given: made.append(given) or run(*given))
+    monkeypatch.setattr(_sampler, "time", SimpleNamespace(perf_counter=lambda: len(made)))
+    return made
+
+
+@pytest.mark.parametrize(("runs", "seconds", "most"), [(None, 20, 60), (40, 200, 250)])
+def test_a_slow_protocol_gets_fewer_inputs(slow, runs, seconds, most):
+    """All its inputs would take over 200 runs to set up, and 1,000 to get 20 runs each."""
+    bound = ideal(lambda *_: (0, 0), domain=Bounds(0, 9))
+    assert "There was time for only" in audit(bound, runs=runs, seconds=seconds).tried
+    assert len(slow) <= most
+
+
+def test_the_search_for_inputs_that_run_ends_with_the_time(slow):
+    assert "The time ran out" in audit(ideal(lambda *_: 1 // 0), seconds=2).tried
+    assert len(slow) <= 9
+
+
+@pytest.mark.parametrize("name", [name for name in two_party.__all__ if "leaky" not in name])
+def test_no_built_in_protocol_is_accused_unless_it_is_marked_leaky(name, slow):
+    """The mock clock limits the inputs. So few runs show only gross leaks."""
+    options = {"cap": 4} if name == "product_sample" else {}
+    finding = audit(getattr(two_party, name)(**options), runs=32, seconds=200, alpha=0.001)
+    assert finding.verdict == "nothing found"
+    assert "32 runs of each" in finding.tried or "declares that it leaks" in finding.tried
+
+
 def default_pairs(bound, observers=None):
-    links = []
-    for stage, trial in stages(bound, coalitions(bound, observers)):
-        is_budgeted = trial.transcript.budget is not None
-        links += neighbour_links(bound, stage, trial) if is_budgeted else any_links(bound, stage)
+    links, clock = [], Clock(math.inf)
+    for stage, trial in stages(bound, coalitions(bound, observers), clock):
+        if trial.transcript.budget is None:
+            links += any_links(bound, stage, clock)
+        else:
+            links += neighbour_links(bound, stage, trial, clock)
     assert links
     return [(link.one.data, link.other.data) for link in links]
 
