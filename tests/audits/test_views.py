@@ -201,10 +201,13 @@ def test_the_search_for_inputs_that_run_ends_with_the_time(slow):
 @pytest.mark.parametrize("name", [name for name in two_party.__all__ if "leaky" not in name])
 def test_no_built_in_protocol_is_accused_unless_it_is_marked_leaky(name, slow):
     """The mock clock limits the inputs. So few runs show only gross leaks."""
-    options = {"cap": 4} if name == "product_sample" else {}
-    finding = audit(getattr(two_party, name)(**options), runs=32, seconds=200, alpha=0.001)
+    options = {"cap": 4} if name in ("product_sample", "sketched_exponential_mechanism") else {}
+    options |= {"epsilon": 0.5} if "exponential" in name else {}
+    options |= {"gamma": 0.4} if "sketched" in name else {}
+    finding = audit(getattr(two_party, name)(**options), runs=32, seconds=100, alpha=0.001)
     assert finding.verdict == "nothing found"
     assert "32 runs of each" in finding.tried or "declares that it leaks" in finding.tried
+    assert "too little" not in finding.tried
 
 
 def default_pairs(bound, observers=None):
