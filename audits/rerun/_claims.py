@@ -26,8 +26,10 @@ from ._terms import Claim, Effort, Named, Ruling, price_of
 
 _MOST_MECHANISMS = 3
 _MOST_QUESTIONS = 128
-_MOST_VALUES = 40
+_MOST_VALUES = 70
 _MOST_COLUMNS = 256
+_SHORT_MOVE = 4
+_LONG_RUN = 32
 _HIGHEST_BAR = 10_000
 _REAL_COUNTS = " Each pair is the counts of two data sets that differ in one row."
 
@@ -141,7 +143,7 @@ class _Questions:
         return tuple(found) if recording.admits(trace) else None
 
     def pairs(self, values: list[Any], rows: list[Any]) -> Pairs:
-        """Counts of neighbours: near each bar for the first questions, and on `rows` for all."""
+        """Counts of neighbours: near each bar for the first questions, and on `rows` for more."""
         size = len(rows)
         alike = [(value, self.counts([value] * size)) for value in values]
         values = [value for value, counts in alike if counts]
@@ -156,7 +158,10 @@ class _Questions:
         for bar in bars[:2] or [size // 2]:
             common = [values[at] for at in _hovering(early, max(0, bar - 1), size - 1)]
             pairs += self._moved(common, values, early, length, 5)
-        pairs += self._moved(rows[1:], values, _live(shares), len(ends), 1)
+            # Of few values, some two match a short move exactly, where none match a long one.
+            pairs += self._moved(common, values, early[:, :_SHORT_MOVE], length, 2)
+        length = min(len(ends), max(length, _LONG_RUN))
+        pairs += self._moved(rows[1:], values, _live(shares[:, : ends[length - 1]]), length, 1)
         return list(dict.fromkeys(pairs))
 
     def _moved(

@@ -92,6 +92,8 @@ def _audited(replay: Counterfactual, claim: Budget) -> Finding:
     figures = {name: getattr(found, name) for name in ("realised", "joint", "compositional")}
     losses = ", ".join(f"{name} {loss:.4g}" for name, loss in figures.items() if loss is not None)
     tried = f"One run's losses: {losses}."
+    if found.bound and found.bound[1]:  # with δ, those three may be far larger, or infinite
+        tried = "One run's records add up to ε = {:.4g}, δ = {:.3g}.".format(*found.bound)
     verdict, witness = ("nothing found", None) if replay.doubt else (found.verdict, found.witness)
     if subject.refusal:
         tried += " The runtime refuses this protocol, so it ran with no budget."

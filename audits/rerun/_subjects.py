@@ -14,6 +14,7 @@ from ...actors import Bound, BudgetError, DataError, Instance, Run, protocol
 from ...mechanisms import Array, Bounds, Budget, Categories, Coins, ParameterError, YesNo
 
 _SIZES = (4, 24, 200, 2000, 20_000)
+_MOST_LISTED = 256
 _MOST_IN_POOL = 100_000
 _UNLIMITED = 1e12
 
@@ -150,7 +151,11 @@ def values_of(domain: Any) -> list[Any]:
     if isinstance(domain, YesNo):
         return [False, True]
     if isinstance(domain, Categories):
-        return [*domain.values[:: 1 + len(domain) // 257], domain.values[-1]]
+        if len(domain) <= _MOST_LISTED:
+            return list(domain.values)
+        # At random: evenly spaced values may all agree on a question, such as their lowest bit.
+        picks = {0, len(domain) - 1, *Coins(0).below(len(domain), _MOST_LISTED).tolist()}
+        return [domain.values[at] for at in sorted(picks)]
     if isinstance(domain, Bounds):
         low, high = domain.low, domain.high
         if isinstance(low, int) and isinstance(high, int):

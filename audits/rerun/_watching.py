@@ -1,7 +1,8 @@
 """The view test, on the caller's data if there is any."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, pairwise, repeat, takewhile
 from typing import Any
 
 import attrs
@@ -10,8 +11,9 @@ from ...actors import Bound
 from ...mechanisms import Coins, ParameterError
 from ..statistical import view_test
 from ._neighbours import neighbours
+from ._randomizers import few
 from ._recording import Recording
-from ._subjects import Given, Subject, Tables, replaced, subjects
+from ._subjects import Given, Subject, Tables, replaced, subjects, values_of
 from ._terms import Claim, Effort, Ruling, spent_in
 
 _MOST_ROWS = 2000
@@ -73,26 +75,46 @@ def _pairs(
 ) -> Iterator[tuple[Any, Any]]:
     """Against an ε, neighbours. A secure protocol must hide any change that its output does."""
     subject, watching = recording.subject, set(observers or ())
-    parties = ("alice", "bob") if len(subject.tables) > 1 else ("",)
-    for table, rows in enumerate(subject.tables):
-        if parties[table] in watching:
+    # A protocol owes no privacy to values that it was not written for.
+    known = subject.pool + ([] if subject.is_closed else values_of(recording.transcript.domain))
+    values = list({repr(value): value for value in known}.values())
+    with suppress(TypeError):
+        values.sort()
+    subject = attrs.evolve(subject, pool=few(values)[::-1], is_closed=True)
+    for table, party in enumerate(("alice", "bob")[: len(subject.tables)]):
+        if party in watching:
             continue
         changes = neighbours(subject, recording.transcript, Coins(recording.seed))
         hidden = (each for each in changes if each.table == table and each.row not in watching)
-        others = (each.tables for each in islice(hidden, _MOST_TRIES))
-        runnable = (tables for tables in others if _runs(recording, tables))
-        found = list(islice(runnable, 4 if is_secure else 2))
-        free = [row for row in range(len(rows)) if row not in watching]
-        for order in (free[::-1], free[1:] + free[:1]) if is_secure else ():
-            source = dict(zip(free, order, strict=True))
-            moved = [rows[source.get(row, row)] for row in range(len(rows))]
-            tables = replaced(subject.tables, table, moved)
-            found += [tables] if repr(moved) != repr(rows) and _runs(recording, tables) else []
-        yield from ((subject.data(subject.tables), subject.data(tables)) for tables in found)
+        pairs = [(subject.tables, each.tables) for each in islice(hidden, _MOST_TRIES)]
+        if is_secure:
+            pairs = [*_far_pairs(subject, table, watching), *pairs]
+        usable = (pair for pair in pairs if _differ_and_run(subject, pair, recording.seed))
+        for one, other in islice(usable, 8 if is_secure else 2):
+            yield subject.data(one), subject.data(other)
 
 
-def _runs(recording: Recording, tables: Tables) -> bool:
+def _far_pairs(
+    subject: Subject, table: int, watching: set[int | str]
+) -> Iterator[tuple[Tables, Tables]]:
+    """Changes to many rows that tend to keep the output: their order, or their common value."""
+    rows = subject.tables[table]
+    free = [row for row in range(len(rows)) if row not in watching]
+
+    def holding(tables: Tables, values: Iterable[Any]) -> Tables:
+        held = dict(zip(free, values, strict=False))
+        return replaced(tables, table, [held.get(at, row) for at, row in enumerate(tables[table])])
+
+    for order in (free[::-1], free[1:] + free[:1]):
+        yield subject.tables, holding(subject.tables, (rows[row] for row in order))
+    for high, low in pairwise(subject.pool):
+        level = tuple([low] * len(each) for each in subject.tables)
+        yield level, holding(level, repeat(high))
+
+
+def _differ_and_run(subject: Subject, pair: tuple[Tables, Tables], seed: int) -> bool:
     try:
-        return not recording.subject.run(tables, seed=recording.seed).skipped
+        runs = (subject.run(tables, seed=seed) for tables in pair)
+        return repr(pair[0]) != repr(pair[1]) and not any(run.skipped for run in runs)
     except Exception:
         return False

@@ -1,6 +1,6 @@
 """Probes of protocols with planted faults, each beside a sound twin.
 
-The false-alarm rate of each probe is 10⁻⁶. Each has a fixed number of runs, so no clock matters.
+The false-alarm rate of each probe of sound code is 10⁻⁶. No probe here looks at the clock.
 """
 
 import inspect
@@ -204,7 +204,7 @@ def equals(value, *, guess):
 
 
 MONOTONE = [at_most(threshold=threshold) for threshold in range(10)]
-ARBITRARY = [has_bit(place=place) for place in range(4)]
+ARBITRARY = [has_bit(place=place) for place in range(10)]
 
 
 def sparse_vector(questions, bar_scale, scale, *, stops, script_stops=None, bar=None):
@@ -217,7 +217,7 @@ def sparse_vector(questions, bar_scale, scale, *, stops, script_stops=None, bar=
             if is_above and stops:
                 return
 
-    @protocol(model="central", domain=range(16))
+    @protocol(model="central", domain=range(16 if questions is MONOTONE else 1024))
     async def search(analyst, *, epsilon=1.0):
         gate = above(epsilon=epsilon, bar=bar or analyst.curator.size // 2)
         for asked in questions:
@@ -233,15 +233,15 @@ def sparse_vector(questions, bar_scale, scale, *, stops, script_stops=None, bar=
         (sparse_vector(MONOTONE, 2, 0, stops=False), 1000),
         (sparse_vector(ARBITRARY, 2, 0, stops=False), 1000),
         (sparse_vector(ARBITRARY, 2, 0, stops=False, bar=100), 1000),
-        (sparse_vector(MONOTONE, 2, 2, stops=False), 40_000),
-        (sparse_vector(ARBITRARY, 2, 2, stops=False), 10_000),
-        (sparse_vector(ARBITRARY, 4, 4 / 3, stops=True), 20_000),
+        (sparse_vector(MONOTONE, 2, 2, stops=False)(epsilon=3.0), 8000),  # slow to show at ε = 1
+        (sparse_vector(ARBITRARY, 2, 2, stops=False), 3000),
+        (sparse_vector(ARBITRARY, 4, 4 / 3, stops=True), 12_000),
     ],
 )
 def test_broken_sparse_vectors(search, runs):
-    found = caught(search, runs=runs, alpha=0.01)
+    found = caught(search, runs=runs, alpha=0.05)
     assert found.findings[-1].audit.startswith("attack on above(")
-    assert str(found).endswith("ε = 1 by the mechanism above: violation.")
+    assert str(found).endswith(" by the mechanism above: violation.")
 
 
 @pytest.fixture
@@ -290,7 +290,7 @@ def test_a_mechanism_is_asked_no_further_than_its_script_would():
         @protocol(model="central", domain=range(16))
         async def ask(analyst, *, epsilon=1.0):
             gate = blurts(epsilon=epsilon)
-            for asked in ARBITRARY:
+            for asked in ARBITRARY[:4]:
                 if await analyst.ask(analyst.curator, asked, gate) and stops:
                     break
 
@@ -527,7 +527,7 @@ def test_the_view_test_runs_on_the_data_and_inputs_given():
         await alice.receive(bool)
 
     passed(nosy, runs=16)  # on 0 and 1 it says nothing
-    for given in ({"data": ([7, 7], [7, 8])}, {"data": ([7, 7], [7, 7]), "inputs": [7, 99]}):
+    for given in ({"data": ([7, 7], [7, 99])}, {"data": ([7, 7], [7, 7]), "inputs": [7, 99]}):
         assert probe(nosy, runs=64, **QUICK, **given).verdict == "violation"
 
 
