@@ -8,6 +8,7 @@ import compileall
 import contextlib
 import inspect
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -31,35 +32,30 @@ NEEDS = {"random-sample": {"publish_raw_rows": True}}
 LINEAR = 15  # ten times the data, with room for caches and a logarithm
 
 
-def process_seconds(*arguments, repeats=1):
-    """The least CPU time of a fresh Python process."""
-    import resource
-
-    def spent():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    times = []
-    for _ in range(repeats):
-        before = spent()
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        times.append(spent() - before)
-    return min(times)
+def process_seconds(*arguments):
+    """The CPU time of a fresh Python process."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def command_seconds(line, repeats=1):
-    return process_seconds("-m", "deniable.lab.cli", *line.split(), repeats=repeats)
+def command_seconds(line):
+    return process_seconds("-m", "deniable.lab.cli", *line.split())
 
 
 def start_up():
     survey = Path(deniable.lab.__file__).parent / "data" / "drug-survey.csv"
     Path("survey.csv").write_bytes(survey.read_bytes())
-    base = process_seconds("-c", "import numpy, trio", repeats=9)
     for line in (
         "--help",
         "run share --users 100",
         "run share --data survey.csv --column ever_cannabis",
     ):
-        ratio = command_seconds(line, repeats=9) / base
+        turns = [
+            (command_seconds(line), process_seconds("-c", "import numpy, trio")) for _ in range(9)
+        ]
+        ours, base = map(min, zip(*turns, strict=True))
+        ratio = ours / base
         measured = f"{ratio:.2f}× the {base * 1e3:.0f} ms of `import numpy, trio`"
         report(f"`deniable {line}`", measured, "at most 2×", ratio <= 2)
 

@@ -4,6 +4,7 @@ A command is a module here with `main(arguments: list[str]) -> int`, and a line 
 Only the chosen one is imported. It raises for bad input, and `main` below does the explaining.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -69,12 +70,21 @@ def _dispatch(arguments: Sequence[str]) -> int:  # here, `list` may be the comma
             f"There is no command {name!r}. {did_you_mean(name, COMMANDS)}"
             f"The commands are {', '.join(COMMANDS)}."
         )
-    if name == "sweep" and "numpy" not in sys.modules:  # so the process is ours alone
+    is_ours_alone = "numpy" not in sys.modules
+    if name == "sweep" and is_ours_alone:
         from .._memory import keep_freed_memory
 
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
         keep_freed_memory()
-    return importlib.import_module(f"{__name__}.{name}").main(rest)
+    if not is_ours_alone:
+        return importlib.import_module(f"{__name__}.{name}").main(rest)
+    gc.disable()  # imports leave no garbage, yet looking for it takes a fifth of a small run
+    try:
+        command = importlib.import_module(f"{__name__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+    return command.main(rest)
 
 
 def _overview() -> str:

@@ -262,7 +262,7 @@ def test_in_a_browser_diagrams_are_live_and_text_stays_text(deniable):
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=path, args=offline).new_page()
         tab.on("console", lambda message: faults.append(message.text))
-        tab.on("pageerror", faults.append)
+        tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(address)
         slider = tab.locator(".diagram input[type=range]").nth(1)

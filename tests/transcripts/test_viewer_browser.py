@@ -47,7 +47,7 @@ def browser():
 def visit(browser, tmp_path):
     tab, faults, path = browser.new_page(), [], tmp_path / "page.html"
     tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))
     tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     tab.on("request", lambda sent: sent.url.startswith(path.as_uri()) or faults.append(sent.url))
 
