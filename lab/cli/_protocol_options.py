@@ -11,7 +11,7 @@ from ...actors import Bound, Network, Protocol
 from ...mechanisms import ParameterError
 from ...transcripts import brief
 from ..catalogue import did_you_mean, find
-from ..parameters import REQUIRED, Parameter, guess, integer, parameters_of, real, split
+from ..parameters import REQUIRED, Parameter, integer, parameters_of, real, split
 from ._parser import Parser, UsageError, checked
 
 if TYPE_CHECKING:
@@ -89,13 +89,6 @@ def read_data(bound: Bound[Any], options: argparse.Namespace) -> "Input":
         missing=options.missing,
         categories_from_data=options.categories_from_data,
     )
-
-
-def missing_value(text: str | None, *, has_domain: bool) -> Any:
-    """A domain parses the text itself."""
-    if text is None or has_domain:
-        return text
-    return {"yes": True, "no": False}.get(text.casefold(), guess(text))
 
 
 def add_parameters(parser: Parser, protocols: Sequence[Protocol[Any]]) -> None:

@@ -17,17 +17,16 @@ from ...mechanisms import ParameterError
 from ...transcripts import plain
 from ..catalogue import did_you_mean, find, load
 from ..parameters import guess, integer, real, split
-from ._output import say, say_json, wrapped
+from ._output import say, say_json, warn, wrapped
 from ._parser import Parser, UsageError, checked
 from ._progress import progress
 from ._protocol_options import (
     add_data_options,
     add_parameters,
     check_data_options,
-    column_names,
     leading_names,
-    missing_value,
     parse_parameters,
+    read_data,
     scripts_print_aside,
     typed_parameters,
 )
@@ -188,17 +187,6 @@ def _add_data(bound: Bound[Any], options: Namespace, settings: ProbeOptions) -> 
         if options.users is not None:
             settings["data"] = bound.instance(options.users, seed=options.seed or 0)
         return
-    from ..inputs import read_input
-
-    from_data: bool = options.categories_from_data
-    columns = column_names(options)
-    given = read_input(
-        bound, options.data, columns, counts=options.counts, categories_from_data=from_data
-    )
-    missing = missing_value(options.missing, has_domain=from_data or bound.domain is not None)
-    settings["data"] = given.data
-    settings["run_options"] = {
-        "counts": given.sheet.counts,
-        "missing": missing,
-        "categories_from_data": from_data,
-    }
+    given = read_data(bound, options)
+    warn(*given.sheet.notices, *given.notices)
+    settings["data"], settings["run_options"] = given.data, given.options
