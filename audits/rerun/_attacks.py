@@ -133,7 +133,8 @@ def attack_one_run(
         return Ruling(Finding(_ONE_RUN, "nothing found", _NO_GUESSES), claim)
     guessed = np.abs(evidence) >= min(claim.epsilon, np.abs(evidence).max()) / 2
     guesses, right = int(guessed.sum()), int(((evidence > 0) == secrets)[guessed].sum())
-    share = lower_bound(right, guesses, effort.alpha) if guesses else 0.0
+    # A sound protocol sits exactly at its claim here, so it would be accused as often as allowed.
+    share = lower_bound(right, guesses, effort.alpha / 200) if guesses else 0.0
     bound = math.log(share / (1 - share)) if share > 0.5 else 0.0
     story = (
         f"{users:,} users each held {brief(old)} or {brief(new)} by a secret coin; from one "
@@ -142,4 +143,4 @@ def attack_one_run(
     if bound <= claim.epsilon:
         return Ruling(Finding(_ONE_RUN, "nothing found", story, None, bound), claim)
     witness = f"{story} That takes ε ≥ {bound:.4g}, but the claim is {claim}."
-    return Ruling(Finding(_ONE_RUN, "violation", story, witness, bound), claim)
+    return Ruling(Finding(_ONE_RUN, "violation", f"One run of {users:,} users.", witness, bound), claim)

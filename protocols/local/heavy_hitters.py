@@ -36,11 +36,6 @@ class HeavyHitters:
     floor: float
     length: int
 
-    @property
-    def confirmed(self) -> dict[str, Estimate]:
-        """Those whose interval is above 0. About 1 in 40 strings that nobody holds gets in."""
-        return {text: share for text, share in self.shares.items() if share.low > 0}
-
     def table(self) -> dict[str, list[Any]]:
         table = {"string": list(self.shares)} | estimate_columns(self.shares.values())
         return table | {"remark": list(map(self._remark, self.shares))}

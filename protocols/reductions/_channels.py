@@ -79,10 +79,6 @@ class UserChannel(Channel):
         self._analyst, self._fresh = analyst, FreshUsers(analyst)
         self._response = AtMost(1, RandomizedResponse(epsilon))
 
-    @property
-    def users_taken(self) -> int:
-        return self._fresh.taken
-
     async def carry(self, sends: Sequence[Send]) -> list[int]:
         sends = [piece for send in sends for piece in _pieces(send)]
         groups = [self._fresh.take(send.times * send.length) for send in sends]
