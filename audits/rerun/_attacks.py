@@ -143,4 +143,6 @@ def attack_one_run(
     if bound <= claim.epsilon:
         return Ruling(Finding(_ONE_RUN, "nothing found", story, None, bound), claim)
     witness = f"{story} That takes ε ≥ {bound:.4g}, but the claim is {claim}."
-    return Ruling(Finding(_ONE_RUN, "violation", f"One run of {users:,} users.", witness, bound), claim)
+    return Ruling(
+        Finding(_ONE_RUN, "violation", f"One run of {users:,} users.", witness, bound), claim
+    )
