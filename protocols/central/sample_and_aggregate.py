@@ -22,8 +22,13 @@ def passing_blocks(
     rows: Any, *, test: Test, block: int, key: bytes, counts: Array | None = None
 ) -> int:
     assert counts is not None
-    people = np.repeat(np.arange(len(counts)), counts)
-    people = people[Coins.from_key(key).permutation(len(people))]
+    if (counts != 1).any():
+        # The cut is public, and one person who moves between counted rows shifts all in between.
+        raise ParameterError(
+            "Blocks cannot be cut from rows with counts, where one person could change many of "
+            "them. Give a row for each person, in an order that does not follow their answers."
+        )
+    people = Coins.from_key(key).permutation(len(counts))
     blocks = people[: len(people) // block * block].reshape(-1, block)
     if isinstance(rows, Mapping):
         columns = cast(Mapping[str, Array], rows).items()
@@ -35,7 +40,8 @@ async def share_of_blocks(analyst: Analyst, test: Test, *, block: int, epsilon: 
     """The chance that a random sample of `block` rows passes `test`, at a cost of ε.
 
     `test` gets an array of rows, or for a table a mapping of columns. Like any question, it must
-    be a pure function: one that remembers other blocks breaks the guarantee.
+    be a pure function: one that remembers other blocks breaks the guarantee. So do rows that
+    are sorted by their values, since the cut into blocks is public.
     """
     size, noise = analyst.curator.size, NoisyCount(epsilon)
     if not whole("block", block) <= size <= _MOST_ROWS:
@@ -93,7 +99,8 @@ async def sample_and_aggregate(
 
     For a test of your own, call `share_of_blocks` from a central protocol.
 
-    Privacy: ε-differentially private for any change to one row, whatever the test.
+    Privacy: ε-differentially private for any change to one row, whatever the test. The cut into
+    blocks is public, so the rows must not be sorted by their values, and counts are refused.
     Accuracy: unbiased; the noise has standard deviation 1.36·block/n at ε = 1.
     Source: Nissim, Raskhodnikova and Smith 2007, Smooth Sensitivity and Sampling.
 

@@ -59,7 +59,7 @@ def test_one_row_moves_the_count_by_one_at_most_whatever_the_test(rows, place, b
     assert abs(asked.answer(np.array(rows)) - asked.answer(other)) <= 1
 
 
-def test_a_test_of_ones_own_gets_random_blocks_of_a_sorted_table_with_counts():
+def test_a_test_of_ones_own_gets_random_blocks_of_the_whole_table():
     def has_a_senior(block):
         return block["age"].max() > 64
 
@@ -67,7 +67,13 @@ def test_a_test_of_ones_own_gets_random_blocks_of_a_sorted_table_with_counts():
     async def own(analyst, *, epsilon):
         return await share_of_blocks(analyst, has_a_senior, block=5, epsilon=epsilon)
 
-    run = own(epsilon=1.0).run({"age": [30, 70]}, counts=[9000, 1000], seed=1)
+    run = own(epsilon=1.0).run({"age": [30] * 9000 + [70] * 1000}, seed=1)
     assert run.result.value == pytest.approx(1 - 0.9**5, abs=0.045)  # four standard errors
     assert run.epsilon == 1.0
     assert replay(run.transcript, own).matches
+
+
+@pytest.mark.parametrize("counts", [[2] * 40, [1] * 39 + [0], [0, 2] + [1] * 38])
+def test_counts_are_refused_as_one_person_could_move_many_blocks(counts):
+    with pytest.raises(ParameterError, match="a row for each person"):
+        sample_and_aggregate(block=4).run(Coins(1).bits((40, 16)), counts=counts)
