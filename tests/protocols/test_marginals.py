@@ -311,3 +311,19 @@ def test_the_summary_and_the_plot(poster):
     poster.plot(axes, dict.fromkeys(POSTER, 0.5))
     heights = [bar.get_height() for bar in axes.patches]
     assert heights == pytest.approx([np.mean(column) for column in POSTER.values()])
+
+
+@pytest.mark.parametrize("text", ["a=1 b=0", "a==1", "a!=1", "a&b", "a=1;b=0", "a or b"])
+def test_a_mistyped_query_is_shown_the_syntax(text):
+    result = marginals().run({"a": [1, 0], "b": [0, 0], "c or d!": [1, 1]}, seed=1).result
+    with pytest.raises(ParameterError, match="Write it as 'male=1,married=0'"):
+        result.query(text)
+    assert result.query(" c or d! = no") == result.marginal({"c or d!": 0})
+
+
+@pytest.mark.parametrize("method", ["online", "pmw", "ctuw", "per-query", "release"])
+def test_an_epsilon_that_follows_the_data_is_not_offered_as_the_guarantee(method):
+    run = marginals(method=method).run({"a": [1, 0], "b": [0, 0]}, counts=[500, 500], seed=1)
+    is_warned = any("is no guarantee" in caveat for caveat in run.transcript.caveats)
+    assert is_warned == (method in ("online", "pmw", "ctuw"))
+    assert is_warned or run.epsilon == pytest.approx(1)

@@ -34,8 +34,18 @@ def _neighbours(*, neighbours: Neighbours = "replace") -> str:
     return neighbours
 
 
+def _notes(*, method: Method = "release") -> list[str]:
+    if method not in ("online", "pmw", "ctuw"):
+        return []
+    return [
+        "The guarantee is the ε and δ that were asked for. How much of them a run spends follows "
+        "the data, so a smaller figure is no guarantee."
+    ]
+
+
 @protocol(
     model="central",
+    notes=_notes,
     neighbours=_neighbours,
     domain=spellings,
     instance=sample_table,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ....mechanisms import AnswerError, ParameterError, YesNo
 
 _YES_OR_NO = YesNo()
+_MISTYPED = re.compile(r"[=&;!]| (and|or) ", re.IGNORECASE)
 
 
 class Cell(NamedTuple):
@@ -53,7 +54,13 @@ class Schema:
             (term, "1") if term in self._places or "=" not in term else term.rsplit("=", 1)
             for term in terms
         ]
-        return self._query([(name.strip(), value) for name, value in pairs], "|" in text)
+        named = [(name.strip(), value) for name, value in pairs]
+        if any(name not in self._places and _MISTYPED.search(name) for name, _ in named):
+            raise ParameterError(
+                f"The query {text!r} cannot be read. Write it as 'male=1,married=0' for a "
+                "marginal, or 'male|married' for a disjunction."
+            )
+        return self._query(named, "|" in text)
 
     def _query(self, terms: Sequence[tuple[str, Any]], is_disjunction: bool) -> Query:
         wanted = {self._place(name): _bit(name, value) != is_disjunction for name, value in terms}
