@@ -86,16 +86,17 @@ class Distribution:
         if not is_number(q) or not 0 <= q <= 1:
             raise ParameterError(f"A quantile must lie from 0 to 1 (0% to 100%), not {q!r}.")
         found, band = int((self.cumulative >= q).argmax()), estimate_columns(self.estimates())
-        # It lies above every point whose share is surely too small, so the first doubt bounds it.
+        # It lies above every point whose share is surely too small, so the last of those bounds
+        # it. The point after would not: values lie between the points too.
         first = min(found, int((np.append(band["high"][:-1], 1) >= q).argmax()))
         doubted = np.flatnonzero(np.array(band["low"][:-1]) < q)
         last = max(found, int(doubted.max(initial=-1)) + 1)
-        return Estimate(*self.points[[found, first, last]].tolist())
+        return Estimate(*self.points[[found, max(first - 1, 0), last]].tolist())
 
     def _sums(self, starts: Array, ends: Array) -> list[Estimate]:
         totals, bins = np.append(0, self.masses.cumsum()), np.arange(len(self.masses))
         values = totals[ends] - totals[starts]
-        if not self.levels:
+        if not self.levels or not self.levels[0].reports:
             return [Estimate(value, 0.0, 1.0) for value in np.clip(values, 0, 1).tolist()]
         halves, step = np.zeros(len(values)), max(1, _CHUNK // len(bins))
         for at in range(0, len(values), step):

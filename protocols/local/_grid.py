@@ -42,9 +42,10 @@ class Grid:
         return grid
 
     @classmethod
-    def fine(cls, bounds: Bounds) -> "Grid":
+    def fine(cls, bounds: Bounds, decimals: int = 0) -> "Grid":
         """Multiples of a power of ten: 1,000 steps or more, with every whole number among them."""
-        low, high, step = _as_written(bounds.low), _as_written(bounds.high), Fraction(1)
+        low, high = _as_written(bounds.low), _as_written(bounds.high)
+        step = Fraction(1, 10**decimals)
         while high - low < _LEAST_STEPS * step:
             step /= 10
         while high - low > (_MOST_STEPS - 2) * step:

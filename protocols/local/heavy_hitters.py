@@ -59,7 +59,7 @@ class HeavyHitters:
 
 def symbols(alphabet: str | None, keep_case: bool) -> str:
     if alphabet is None:
-        alphabet = string.ascii_letters
+        alphabet = string.ascii_letters + string.digits
     if not isinstance(alphabet, str) or not alphabet or END in alphabet:  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ParameterError(f"alphabet must be one or more symbols in a string, not {alphabet!r}.")
     return "".join(dict.fromkeys((alphabet if keep_case else alphabet.lower()) + STRANGER))
@@ -135,7 +135,8 @@ async def heavy_hitters(
 
     Args:
         epsilon: Privacy loss for each user. Smaller hides more.
-        alphabet: The symbols of the strings; by default a to z. All others count as one more.
+        alphabet: The symbols of the strings; by default a to z and 0 to 9. All others count as
+            one more.
         length: Longer strings are cut to this.
         step: How many symbols a round adds.
         beam: How many prefixes survive a round.

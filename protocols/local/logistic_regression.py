@@ -132,6 +132,13 @@ def gradient(table: Mapping[str, Array], *, features: list[str], label: str, at:
     return (np.array(inputs) * (chances(inputs, at) - table[label])).T
 
 
+def steady_rate(randomizer: BoxMean, reports: int) -> float:
+    """4, until the noise in the mean of all the reports is about 0.075 long; then in proportion."""
+    size = len(randomizer.low)
+    variance = size * size / randomizer.picks * max(1.0, float(randomizer.each.variance(0.0)))
+    return 4 * min(1.0, reports / (180 * variance))
+
+
 @protocol(
     model="sequential",
     domain=columns,
@@ -146,7 +153,7 @@ async def logistic_regression(
     features: Sequence[str] | None = None,
     label: str | None = None,
     rounds: int = 100,
-    learning_rate: float = 4.0,
+    learning_rate: float | None = None,
 ) -> LogisticModel:
     """Fit a logistic regression, by gradient descent with a fresh group of users for each step.
 
@@ -156,16 +163,18 @@ async def logistic_regression(
     Privacy: ε-locally private for any change to one user's features and label.
     Accuracy: each step's gradient is unbiased. The weights are not: they fall short of the best
     ones, most of all for rare features. Five features at ε = 1 need tens of thousands of users;
-    with a few thousand, the weights are mostly noise.
+    with a few thousand, the weights stay near 0 and even their signs are unsure.
     Source: Duchi, Jordan and Wainwright 2018; Wang et al. 2019.
 
     Args:
         epsilon: Privacy loss for each user. Smaller hides more.
         rounds: How many steps there are, and so how many groups.
-        learning_rate: Step t moves by this over √t, times the mean gradient.
+        learning_rate: Step t moves by this over √t, times the mean gradient. By default it is 4,
+            and less where the answers are so few or noisy that 4 would fling the weights about.
     """
     columns(features=features, label=label)
-    listed, rate = list(features or ()), positive("learning_rate", learning_rate)
+    listed = list(features or ())
+    given = None if learning_rate is None else positive("learning_rate", learning_rate)
     size = 1 + sum(len(feature.names) for feature in features_of(listed))
     randomizer = BoxMean(epsilon, (-1,) * size, (1,) * size)
     weights = np.zeros(size)
@@ -174,6 +183,7 @@ async def logistic_regression(
         asked = gradient(features=listed, label=str(label), at=weights)
         if answers := await analyst.ask(group, asked, randomizer):
             slope = np.array([coordinate.value for coordinate in answers.estimate()])
+            rate = given or steady_rate(randomizer, len(answers) * rounds)
             weights = weights - rate / math.sqrt(len(steps) + 1) * slope
             steps.append(weights)
     if not steps:

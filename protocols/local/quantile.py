@@ -134,7 +134,8 @@ async def quantile(
             search, in an eighth of the rounds. "haar" needs one round only, and errs most.
         step: The spacing of possible results, from low up. By default it is 1 between whole
             bounds that are 20 or more apart, and else a power of ten that gives 1,000 steps or
-            more. Given enough users, "weights" chooses by asking a few if their values are whole.
+            more. Given enough users, "weights" asks a few if their values are whole, and then
+            takes 1 if so, and at most 0.1 if not.
     """
     if not isinstance(q, Real) or not 0 < q < 1:
         raise ParameterError(
@@ -161,16 +162,19 @@ async def quantile(
 
 async def _fitting_grid(analyst: Analyst, span: Bounds, response: Response) -> tuple[Grid, Users]:
     """Whole numbers if most values are whole, and else a fine grid; and who is left to ask."""
-    users, fine = analyst.users, Grid.fine(span)
+    users, fine = analyst.users, Grid.fine(span, decimals=1)
     enough = math.ceil(30 / (1 - 2 * response.flip_probability) ** 2)  # for a deviation of 0.09
-    could_be_whole = span.low % 1 == span.high % 1 == 0 and span.high - span.low >= 4
+    width, whole_ends = span.high - span.low, span.low % 1 == span.high % 1 == 0
+    could_be_whole = (whole_ends and width >= 4) or Grid.fine(span).step == 1
     if fine.step >= 1 or not could_be_whole or len(users) < 5 * enough:
         return Grid.of(span, None), users
     few, rest = users.split([enough])
     answers = await analyst.ask(few, is_whole, response)
     if 2 * len(answers) < enough:
         return Grid.of(span, None), rest
-    return Grid.of(span, 1) if answers.estimate().value > 0.7 else fine, rest
+    if answers.estimate().value <= 0.7:
+        return fine, rest
+    return Grid.of(span, 1 if whole_ends else None), rest
 
 
 async def _weights(

@@ -219,6 +219,21 @@ def test_a_distribution_answers_queries():
             found.query(text)
 
 
+@pytest.mark.parametrize(("value", "high"), [(37, 10_000), (3.4, 20), (0, 20), (20, 20)])
+def test_a_quantiles_interval_covers_a_value_between_the_points(value, high):
+    found = cdf(epsilon=8.0, low=0, high=high).run([value] * 12_000, seed=1).result
+    median = found.quantile(0.5)
+    assert median.low <= value <= median.high <= median.low + high / 20
+
+
+def test_intervals_cover_when_the_finest_level_went_unanswered():
+    bound, lossy = cdf(epsilon=0.1, low=0, high=255), Network(dropout=0.3)
+    results = [bound.run([7] * 7, seed=seed, network=lossy).result for seed in range(60)]
+    blind = [found.at(7) for found in results if not found.levels[0].reports]
+    assert blind
+    assert all(share.low <= 1 <= share.high for share in blind)
+
+
 def test_a_value_on_a_point_counts_as_at_or_below_it():
     found = cdf(epsilon=30.0, low=0, high=1, bins=11).run([0.3, 0.7] * 500, seed=1).result
     shares = [found.at(point).value for point in (0.2, 0.3, 0.6, 0.7)]
@@ -247,7 +262,7 @@ def test_attributes_deal_a_sorted_table_out_at_random():
 
 
 def test_heavy_hitters_keep_short_long_and_foreign_strings_apart():
-    texts, counts = ["Al", " al", "alf", "abcdefgh", "abcdex", "r2d2"], [2, 1, 2, 2, 2, 1]
+    texts, counts = ["Al", " al", "alf", "abcdefgh", "abcdex", "r-d+"], [2, 1, 2, 2, 2, 1]
     bound = heavy_hitters(epsilon=6.0, length=5, beam=8)
     found = bound.run(texts, counts=np.multiply(counts, 4000), seed=1).result
     assert {text: share.value for text, share in list(found.shares.items())[:4]} == pytest.approx(
@@ -256,6 +271,11 @@ def test_heavy_hitters_keep_short_long_and_foreign_strings_apart():
     remarks = found.table()["remark"]
     assert remarks[:2] == ["may go on", ""]
     assert "may be noise" in remarks[-1]
+
+
+def test_heavy_hitters_tell_digits_apart_by_default():
+    found = heavy_hitters(epsilon=4.0).run(["94110", "10001"], counts=[14_000, 6000], seed=1).result
+    assert list(found.shares)[:2] == ["94110", "10001"]
 
 
 @question
@@ -336,6 +356,18 @@ def test_amplification_counts_only_the_reports_that_arrived():
     assert 1700 < found.reports < 2300
     assert found.central_epsilon == amplified_epsilon(1.0, found.reports, 1e-6)
     assert found.estimate.value == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "users", "dropout"), [(1e-9, 3000, 0), (0.1, 30_000, 0), (1.0, 30_000, 0.97)]
+)
+def test_noise_leaves_a_model_unsure_by_default(epsilon, users, dropout):
+    bound = logistic_regression(epsilon=epsilon)
+    data = bound.instance(users, seed=1)
+    run = bound.run(data, seed=1, engine="batch", network=Network(dropout=dropout))
+    chances, labels = run.result.probabilities(data.data), data.data["label"]
+    # A model that knows nothing has a log loss of ln 2 = 0.69.
+    assert -np.log(np.where(labels, chances, 1 - chances).clip(1e-9)).mean() < 0.8
 
 
 def test_a_model_predicts_for_new_rows_in_any_spelling():

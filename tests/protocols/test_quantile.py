@@ -63,10 +63,17 @@ def test_an_extreme_quantile_is_found_at_a_large_epsilon(q, rate):
     assert run.compare().error < rate
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 100), (-0.05, 0.95)])
+@pytest.mark.parametrize(
+    ("low", "high"), [(0, 1), (0, 100), (-0.05, 0.95), (0, 1000), (-0.5, 10**6)]
+)
 def test_fractional_data_gets_a_fractional_result_by_default(low, high):
     data = np.linspace(0.1, 0.5, 20_000)
     assert found(data, low=low, high=high, epsilon=4.0).result == pytest.approx(0.3, abs=0.011)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 5000), (-0.5, 5000.5)])
+def test_whole_data_gets_a_whole_result_between_wide_bounds(low, high):
+    assert type(found(np.arange(20_000) % 999, low=low, high=high).result) is int
 
 
 @settings(max_examples=40)
