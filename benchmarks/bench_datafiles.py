@@ -10,7 +10,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
-from bench_cli import DENIABLE, race_commands
+from harness import DENIABLE, race_commands
 
 ROWS = 5_000_000
 ADULT = Path(__file__).parents[1] / "tests" / "data" / "adult.csv"

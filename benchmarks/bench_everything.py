@@ -8,15 +8,13 @@ import compileall
 import contextlib
 import inspect
 import os
-import resource
-import subprocess
 import sys
 import tempfile
 import tracemalloc
 from functools import partial
 from pathlib import Path
 
-from harness import cpu_seconds, race, report
+from harness import DENIABLE, cpu_seconds, race, race_commands, report
 
 # isort: split
 import deniable.lab
@@ -32,15 +30,8 @@ NEEDS = {"random-sample": {"publish_raw_rows": True}}
 LINEAR = 15  # ten times the data, with room for caches and a logarithm
 
 
-def process_seconds(*arguments):
-    """The CPU time of a fresh Python process."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def command_seconds(line):
-    return process_seconds("-m", "deniable.lab.cli", *line.split())
+    return race_commands({line: [*DENIABLE, *line.split()]})[line]
 
 
 def start_up():
@@ -51,10 +42,11 @@ def start_up():
         "run share --users 100",
         "run share --data survey.csv --column ever_cannabis",
     ):
-        turns = [
-            (command_seconds(line), process_seconds("-c", "import numpy, trio")) for _ in range(9)
-        ]
-        ours, base = map(min, zip(*turns, strict=True))
+        rivals = {
+            "ours": [*DENIABLE, *line.split()],
+            "base": [sys.executable, "-c", "import numpy, trio"],
+        }
+        ours, base = race_commands(rivals, 9).values()
         ratio = ours / base
         measured = f"{ratio:.2f}× the {base * 1e3:.0f} ms of `import numpy, trio`"
         report(f"`deniable {line}`", measured, "at most 2×", ratio <= 2)

@@ -7,11 +7,14 @@ for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
 
 import gc  # noqa: E402
 import multiprocessing  # noqa: E402
+import subprocess  # noqa: E402
 import sys  # noqa: E402
 import time  # noqa: E402
 from collections.abc import Callable  # noqa: E402
 from concurrent.futures import ProcessPoolExecutor  # noqa: E402
 from typing import Any  # noqa: E402
+
+DENIABLE = [sys.executable, "-m", "deniable.lab.cli"]
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -28,6 +31,20 @@ def race(rivals: dict[str, Callable[[], object]], repeats: int = 3) -> dict[str,
             start = time.process_time()
             work()
             best[name] = min(best[name], time.process_time() - start)
+    return best
+
+
+def race_commands(commands: dict[str, list[str]], repeats: int = 1) -> dict[str, float]:
+    """`race`, for whole processes. It needs a Unix."""
+    import resource
+
+    best = dict.fromkeys(commands, float("inf"))
+    for _ in range(repeats):
+        for name, command in commands.items():
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run(command, check=True, capture_output=True)
+            spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            best[name] = min(best[name], spent)
     return best
 
 
