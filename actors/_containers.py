@@ -75,8 +75,8 @@ def _array(array: Array) -> Data:
     if array.dtype.kind in "Mm":  # finer units would come out as integers
         times = array.astype(f"{array.dtype.kind}8[us]") if "ns" in array.dtype.str else array
         return _array(np.where(np.isnat(array), math.nan, times.astype(object)))
-    if array.dtype.kind in "biuf" and array.itemsize <= 8:
-        return Numbers(np.asarray(array))
+    if array.dtype.kind in "biuf":
+        return Numbers(np.asarray(array, float if array.itemsize > 8 else None))
     if array.ndim == 1 and array.dtype.kind in "OSU" and (data := _repetitive(array)):
         return data
     return _one_by_one(array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist())))
@@ -117,7 +117,7 @@ def _one_by_one(values: list[Any]) -> Data:
     kinds: set[type[Any]] = set(map(type, values))
     if any(issubclass(kind, np.generic) for kind in kinds):
         return _one_by_one(
-            [v.item() if isinstance(v, np.generic) else v for v in cast(Any, values)]
+            [_plain(v) if isinstance(v, np.generic) else v for v in cast(Any, values)]
         )
     if len(kinds) == 1 and kinds <= {bool, int, float}:
         try:
@@ -136,6 +136,11 @@ def _one_by_one(values: list[Any]) -> Data:
     if numbered is None:
         return Coded(list(values), np.arange(len(values)))
     return numbered if keys is values else Coded([v for _, v in numbered.values], numbered.codes)
+
+
+def _plain(scalar: Any) -> Any:
+    """`item` would leave the long types as they are."""
+    return {"f": float, "c": complex}.get(scalar.dtype.kind, np.generic.item)(scalar)
 
 
 def _texts(values: list[Any]) -> Coded | None:

@@ -4,6 +4,7 @@ All rows that answer one question are randomized together, whichever engine gath
 """
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Devices:
     def __init__(self, holdings: dict[str | None, Holding], coins: Coins) -> None:
         self.holdings, self.coins = holdings, coins
         self.answerers = {holder: Answerer(held.data) for holder, held in holdings.items()}
+        self._tables_asked = {holder: count() for holder in holdings}
         self._shapes: dict[object, tuple[int, tuple[int, ...]]] = {}
 
     def key_of(self, address: Address) -> bytes:
@@ -104,6 +106,9 @@ class Devices:
     def _about_the_table(self, disclosure: Disclosure) -> int | Array:
         question, holding = disclosure.question, self.holdings[disclosure.holder]
         parameters, counts = dict(question.parameters), holding.counts
+        if question.form.takes_coins:
+            number = next(self._tables_asked[disclosure.holder])
+            parameters["coins"] = self.coins.fork(encode(("table", disclosure.holder, number)))
         if question.form.takes_counts:
             parameters["counts"] = holding.weights
         elif counts is not None:

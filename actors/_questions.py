@@ -27,6 +27,7 @@ class Form:
     l1: Limit | None
     l2: Limit | None
     takes_counts: bool
+    takes_coins: bool
 
 
 @attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
@@ -104,7 +105,7 @@ def question(
         sensitivity: It takes all of a curator's or party's rows and returns an integer, or a
             vector of them, which one person moves by at most this much in the L1 norm. That is
             a claim, and may be a function of the question's parameters. If the function names
-            `counts`, it gets each row's multiplicity.
+            `counts`, it gets each row's multiplicity; if `coins`, fresh secret `Coins`.
         l2_sensitivity: The same in the L2 norm, if that is smaller. Gaussian noise uses it.
     """
     if l2_sensitivity is not None and sensitivity is None:
@@ -116,9 +117,8 @@ def question(
         _, *rest = inspect.signature(function).parameters.values()
         named = {p.name: p.default for p in rest if p.kind is not p.VAR_KEYWORD}
         is_open = len(named) < len(rest)
-        takes_counts = sensitivity is not None and "counts" in named
-        if takes_counts:
-            del named["counts"]
+        supplied = named.keys() & (() if sensitivity is None else ("counts", "coins"))
+        named = {name: default for name, default in named.items() if name not in supplied}
         defaults = {k: v for k, v in named.items() if v is not inspect.Parameter.empty}
         form = Form(
             name=function.__name__,
@@ -128,7 +128,8 @@ def question(
             vectorized=vectorized,
             l1=sensitivity,
             l2=l2_sensitivity,
-            takes_counts=takes_counts,
+            takes_counts="counts" in supplied,
+            takes_coins="coins" in supplied,
         )
         return Question(form, defaults)
 

@@ -127,3 +127,13 @@ def test_a_full_disk_damages_no_file_and_keeps_the_finished_rounds(tmp_path):
     (partial,) = tmp_path.glob("*partial*")
     assert partial.name in done.stderr
     assert Transcript.open(partial).rounds > 3
+
+
+def test_a_closed_pipe_does_not_cost_the_files(tmp_path):
+    line = "-m deniable.lab.cli run frequency --all --table t.csv --categories"
+    command = [sys.executable, *line.split(), ",".join(map(str, range(3000)))]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None
+        process.stdout.close()
+    assert process.returncode == 0
+    assert len((tmp_path / "t.csv").read_text("utf-8").splitlines()) == 3001

@@ -93,7 +93,9 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
         return ["object", value.type_name, pack_named(value.fields, known, depth)]
     if (fields := fields_of(value)) is not None:
         return ["object", _register(kind, known), pack_named(fields, known, depth)]
-    if issubclass(kind, np.generic):
+    if issubclass(kind, np.floating):
+        return float(value)
+    if issubclass(kind, np.generic) and not issubclass(kind, np.complexfloating):
         return pack(value.item(), known, depth)
     if issubclass(kind, int):
         if value.bit_length() > MAX_INTEGER_BITS:
@@ -119,7 +121,7 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
         return ["list", *items(value)]
     if hasattr(value, "to_dict") and hasattr(value, "__array__"):  # an array would lose its labels
         raise UnrecordableError(f"Pass a {kind.__name__} as its .to_dict() or its .to_numpy().")
-    if hasattr(value, "__array__"):
+    if hasattr(value, "__array__") and not issubclass(kind, np.generic):
         return pack(np.asarray(value), known, depth)
     if issubclass(kind, Set):  # sorted, since a set's order changes between processes
         tag = "set" if issubclass(kind, set) else "frozenset"

@@ -49,8 +49,10 @@ class _Walk:
         rows = (
             {k: v[picks] for k, v in arrays.items()} if hasattr(arrays, "keys") else arrays[picks]
         )
-        counts = {"counts": np.ones_like(picks)} if question.form.takes_counts else {}
-        return np.asarray(question.form.function(rows, **question.parameters, **counts), float)
+        supplied: dict[str, Any] = {"coins": Coins(0)} if question.form.takes_coins else {}
+        if question.form.takes_counts:
+            supplied["counts"] = np.ones_like(picks)
+        return np.asarray(question.form.function(rows, **question.parameters, **supplied), float)
 
     def excess(self, before: Array, after: Array) -> float:
         """How many times its declared sensitivity the answer moved."""

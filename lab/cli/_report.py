@@ -95,6 +95,9 @@ def heading(transcript: Transcript) -> str:
 def totals(transcript: Transcript) -> dict[str, str]:
     summary, declared = transcript.summary, transcript.header.model
     spent = "" if transcript.epsilon is None else ", the most that anyone spent"
+    budget = transcript.budget
+    if budget and transcript.epsilon is not None and transcript.epsilon < 0.999 * budget.epsilon:
+        spent += f"; the guarantee is the budget, {budget}"  # what is spent may follow the answers
     size = "bytes not measured" if summary.bytes is None else counted(summary.bytes, "byte")
     return {
         "Privacy": privacy(transcript) + spent,

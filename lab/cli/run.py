@@ -5,7 +5,7 @@ its own parameters to the options below.
 """
 
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ...actors import Bound, Comparison, Options, Protocol, Run
@@ -58,11 +58,12 @@ def main(arguments: list[str]) -> int:
         for text in options.query:
             answers[text] = _method(run, "query", "--query")(text)
     finally:
-        if options.json:
-            warn(*notices, *run.transcript.caveats)
-            say_json(_as_json(run, comparison, answers))
-        else:
-            _print(run, comparison, answers, notices, options)
+        with suppress(BrokenPipeError):  # `head` has seen enough, but the files are still wanted
+            if options.json:
+                warn(*notices, *run.transcript.caveats)
+                say_json(_as_json(run, comparison, answers))
+            else:
+                _print(run, comparison, answers, notices, options)
     _write_files(run, comparison, options)
     return 0
 

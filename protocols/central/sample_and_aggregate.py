@@ -19,16 +19,12 @@ _MOST_ROWS = 10**8
 
 @question(sensitivity=1)  # one row lies in one block, and a block counts 0 or 1
 def passing_blocks(
-    rows: Any, *, test: Test, block: int, key: bytes, counts: Array | None = None
+    rows: Any, *, test: Test, block: int, counts: Array | None = None, coins: Coins | None = None
 ) -> int:
-    assert counts is not None
-    if (counts != 1).any():
-        # The cut is public, and one person who moves between counted rows shifts all in between.
-        raise ParameterError(
-            "Blocks cannot be cut from rows with counts, where one person could change many of "
-            "them. Give a row for each person, in an order that does not follow their answers."
-        )
-    people = Coins.from_key(key).permutation(len(counts))
+    assert counts is not None and coins is not None
+    # The cut is secret. In a sorted file one person shifts many rows, and so many public blocks.
+    people = np.repeat(np.arange(len(counts)), counts)
+    people = people[coins.permutation(len(people))]
     blocks = people[: len(people) // block * block].reshape(-1, block)
     if isinstance(rows, Mapping):
         columns = cast(Mapping[str, Array], rows).items()
@@ -40,15 +36,14 @@ async def share_of_blocks(analyst: Analyst, test: Test, *, block: int, epsilon: 
     """The chance that a random sample of `block` rows passes `test`, at a cost of ε.
 
     `test` gets an array of rows, or for a table a mapping of columns. Like any question, it must
-    be a pure function: one that remembers other blocks breaks the guarantee. So do rows that
-    are sorted by their values, since the cut into blocks is public.
+    be a pure function: one that remembers other blocks breaks the guarantee.
     """
     size, noise = analyst.curator.size, NoisyCount(epsilon)
     if not whole("block", block) <= size <= _MOST_ROWS:
         raise ParameterError(
             f"Blocks of {block:,} need from {block:,} to {_MOST_ROWS:,} rows, not {size:,}."
         )
-    asked = passing_blocks(test=test, block=block, key=analyst.coins.bytes(16))
+    asked = passing_blocks(test=test, block=block)
     passed, blocks = await analyst.ask(analyst.curator, asked, noise), size // block
     # A block's verdict varies by 1/4 at most. Laplace tails need 2.2 deviations for 95%.
     half = 2.2 * math.sqrt(noise.variance + blocks / 4) / blocks
@@ -83,7 +78,7 @@ def sample_rows(coins: Coins, users: int = 2_000, *, d: int = 16) -> Instance:
 def true_share(data: Any, counts: Array | None, *, test: str, block: int) -> float:
     """Without noise, on another random cut into blocks."""
     counts = np.ones(len(as_matrix(data)), np.int64) if counts is None else counts
-    asked = passing_blocks(test=_named(test), block=block, key=bytes(16), counts=counts)
+    asked = passing_blocks(test=_named(test), block=block, counts=counts, coins=Coins(0))
     return asked.answer(data) / (int(counts.sum()) // block)
 
 
@@ -99,8 +94,7 @@ async def sample_and_aggregate(
 
     For a test of your own, call `share_of_blocks` from a central protocol.
 
-    Privacy: ε-differentially private for any change to one row, whatever the test. The cut into
-    blocks is public, so the rows must not be sorted by their values, and counts are refused.
+    Privacy: ε-differentially private for any change to one row, whatever the test.
     Accuracy: unbiased; the noise has standard deviation 1.36·block/n at ε = 1.
     Source: Nissim, Raskhodnikova and Smith 2007, Smooth Sensitivity and Sampling.
 

@@ -55,6 +55,11 @@ def test_batch_tells_apart_what_a_question_can():
     assert seen_by_questions(np.array([[1, 2], [1, 2]]), "batch") == [(1, 2)]
 
 
+def test_long_floats_are_plain_floats():
+    for data in (np.array([1.5], np.longdouble), [np.longdouble(1.5)]):
+        assert repr(seen_by_questions(data, "batch")) == "[1.5]"
+
+
 def test_a_question_is_put_only_to_those_asked():
     @question
     def inverse(value):

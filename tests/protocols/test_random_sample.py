@@ -12,6 +12,7 @@ from deniable.protocols.central.sample_and_aggregate import (
 from deniable.protocols.local.random_sample import full_rank_chance, random_sample
 from hypothesis import given
 from hypothesis import strategies as st
+from laws import assert_law
 
 
 def test_raw_rows_are_published_only_on_request(tmp_path):
@@ -73,7 +74,9 @@ def test_a_test_of_ones_own_gets_random_blocks_of_the_whole_table():
     assert replay(run.transcript, own).matches
 
 
-@pytest.mark.parametrize("counts", [[2] * 40, [1] * 39 + [0], [0, 2] + [1] * 38])
-def test_counts_are_refused_as_one_person_could_move_many_blocks(counts):
-    with pytest.raises(ParameterError, match="a row for each person"):
-        sample_and_aggregate(block=4).run(Coins(1).bits((40, 16)), counts=counts)
+def test_the_cut_is_secret_and_uniform_so_sorted_and_counted_rows_are_safe():
+    # Two yeses among four people share a block of two once in three cuts. With the public coins
+    # fixed, a public cut would always give the same count.
+    bound = sample_and_aggregate(test="majority", block=2, epsilon=100.0)
+    runs = (bound.run([False, True], counts=[2, 2], seed=s, public_seed=1) for s in range(300))
+    assert_law([round(2 * run.result.value) for run in runs], {1: 1 / 3, 0: 2 / 3})
