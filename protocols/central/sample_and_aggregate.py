@@ -21,7 +21,8 @@ _MOST_ROWS = 10**8
 def passing_blocks(
     rows: Any, *, test: Test, block: int, counts: Array | None = None, coins: Coins | None = None
 ) -> int:
-    assert counts is not None and coins is not None
+    assert counts is not None
+    assert coins is not None
     # The cut is secret. In a sorted file one person shifts many rows, and so many public blocks.
     people = np.repeat(np.arange(len(counts)), counts)
     people = people[coins.permutation(len(people))]

@@ -54,7 +54,7 @@ def test_blocks_have_full_rank_as_often_as_a_sample_does(spare, chance):
 
 @given(st.lists(st.integers(0, 9), min_size=4, max_size=30), st.integers(0, 99), st.integers(1, 4))
 def test_one_row_moves_the_count_by_one_at_most_whatever_the_test(rows, place, block):
-    asked = passing_blocks(test=np.sum, block=block, key=bytes(16), counts=np.ones(len(rows), int))
+    asked = passing_blocks(test=np.sum, block=block, coins=Coins(0), counts=np.ones(len(rows), int))
     other = np.array(rows)
     other[place % len(rows)] = 1000
     assert abs(asked.answer(np.array(rows)) - asked.answer(other)) <= 1
