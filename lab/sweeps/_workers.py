@@ -66,11 +66,22 @@ def in_processes(jobs: Sequence[Job], count: int) -> Generator[Workers]:
     start = (sent, lifeline, sys.stdout is sys.stderr)
     with lifeline, stop, ProcessPoolExecutor(count, context, _start, start) as pool:
         try:
-            pool.submit(int)  # forks now, before a progress bar starts its thread
-            yield Workers(partial(pool.submit, _work), count, 2)
+            _submit(pool, int)  # forks now, before a progress bar starts its thread
+            yield Workers(partial(_submit, pool, _work), count, 2)
         except BaseException:
             stop.send_bytes(b"stop")  # the pool alone would wait for the trials under way
             raise
+
+
+def _submit(pool: ProcessPoolExecutor, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """A worker that starts here inherits the mask, so Ctrl-C cannot catch it while it imports."""
+    if sys.platform == "win32":
+        return pool.submit(work, *arguments)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return pool.submit(work, *arguments)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _for_fresh_processes(jobs: Sequence[Job]) -> bytes:

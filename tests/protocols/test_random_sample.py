@@ -54,10 +54,13 @@ def test_blocks_have_full_rank_as_often_as_a_sample_does(spare, chance):
 
 @given(st.lists(st.integers(0, 9), min_size=4, max_size=30), st.integers(0, 99), st.integers(1, 4))
 def test_one_row_moves_the_count_by_one_at_most_whatever_the_test(rows, place, block):
-    asked = passing_blocks(test=np.sum, block=block, coins=Coins(0), counts=np.ones(len(rows), int))
+    def passing(table):
+        supplied = {"coins": Coins(0), "counts": np.ones(len(rows), int)}
+        return passing_blocks(test=lambda b: b.sum() % 2, block=block, **supplied).answer(table)
+
     other = np.array(rows)
     other[place % len(rows)] = 1000
-    assert abs(asked.answer(np.array(rows)) - asked.answer(other)) <= 1
+    assert abs(passing(np.array(rows)) - passing(other)) <= 1
 
 
 def test_a_test_of_ones_own_gets_random_blocks_of_the_whole_table():
