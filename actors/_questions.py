@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, cast, overload
 import attrs
 import numpy as np
 
-from ..mechanisms import ParameterError, Rows, Sensitivity, positive
+from ..mechanisms import ParameterError, Rows, Sensitivity, as_call, positive
 from ..transcripts import Each
 from ._errors import ScriptError
 
@@ -50,7 +50,7 @@ class Question(Generic[P]):
         return self.form.name
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
+        return as_call(self.name, self.parameters)
 
     def answer(self, datum: Any) -> Any:
         """The true answer for a datum that you hold: in a test, or inside another question."""

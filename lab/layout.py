@@ -18,10 +18,6 @@ def wrapped(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def labelled(facts: Mapping[str, str]) -> list[str]:
     """A line for each fact, with the values aligned."""
     width = max(map(len, facts)) + 2

@@ -1,7 +1,7 @@
 """Coins, noise, randomizers with their estimators, and budgets. Nothing here needs a run."""
 
 from ._answers import Answers
-from ._base import Counter, Mechanism, NoAnswersError, Randomizer, Sampler, Sensitivity
+from ._base import Counter, Mechanism, NoAnswersError, Randomizer, Sampler, Sensitivity, as_call
 from ._bayes import bayesian_update, check_update
 from ._budgets import Budget, BudgetError, Cost, epsilon_of_rho
 from ._checks import AnswerError, Array, ParameterError, is_number, positive, probability, whole
@@ -76,6 +76,7 @@ __all__ = [
     "UnaryEncoding",
     "YesNo",
     "amplified_epsilon",
+    "as_call",
     "bayesian_update",
     "check_update",
     "encode_bits",

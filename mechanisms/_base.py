@@ -5,7 +5,7 @@ what `sampler` and `counter` return, so a script that holds the mechanism learns
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -183,3 +183,7 @@ class NoAnswersError(ValueError):
 
 def _sized(values: Iterable[Any]) -> Sequence[Any] | Array:
     return np.asarray(values) if hasattr(values, "__array__") else list(values)
+
+
+def as_call(name: str, parameters: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join(f'{k}={v!r}' for k, v in parameters.items())})"

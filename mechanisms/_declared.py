@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import attrs
 
-from ._base import Counter, Mechanism, Sensitivity
+from ._base import Counter, Mechanism, Sensitivity, as_call
 from ._budgets import BudgetError, Cost
 from ._checks import Array, ParameterError, positive, probability
 from ._coins import Coins
@@ -29,7 +29,7 @@ class DeclaredMechanism(Mechanism, Generic[T]):
         self.cost(0.0)
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
+        return as_call(self.name, self.parameters)
 
     @property
     def is_claim(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec
 import attrs
 import numpy as np
 
-from ._base import Randomizer
+from ._base import Randomizer, as_call
 from ._budgets import Cost
 from ._checks import Array, ParameterError, is_number
 from ._domains import Categories
@@ -45,7 +45,7 @@ class TableRandomizer(Randomizer[Any]):
             )
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
+        return as_call(self.name, self.parameters)
 
     @property
     def probabilities(self) -> Array:

@@ -10,7 +10,7 @@ from ._storage import replacing
 from ._summary import Summary
 from ._transcript import Transcript
 from ._values import Each, Foreign, Known, Packed, pack, pack_named, unpack, unpack_named
-from ._wording import brief, name_of, plain, printable, shown_values
+from ._wording import brief, counted, name_of, plain, printable, shown_values
 from ._writer import Writer
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "Writer",
     "alike",
     "brief",
+    "counted",
     "name_of",
     "pack",
     "pack_named",

@@ -12,6 +12,10 @@ from ._values import Known, Packed, unpack, unpack_named
 from .records import TICK, Audience, Deed, Definition, Group, Header, Query
 
 
+def head_count(who: Rows | str) -> int:
+    return 1 if isinstance(who, str) else len(who)
+
+
 class Glossary:
     """The mechanisms and groups that a transcript has defined so far."""
 
@@ -122,7 +126,7 @@ class Narrator:
         if not self._replies_may_follow:
             del self._asks[deed.number]
         who, arrived, delays = ask.to, unpack(deed.arrived), unpack(deed.delays)
-        asked = 1 if isinstance(who, str) else len(who)
+        asked = head_count(who)
         if arrived is not None:
             if isinstance(who, str) or not _is_column(arrived, "b", asked):
                 _refuse("its list of who answered does not fit those asked")

@@ -8,7 +8,7 @@ from ..mechanisms import Rows
 from . import records
 from ._measures import private_size, public_size
 from ._models import LOCAL_MODELS, Turns
-from ._reading import Glossary
+from ._reading import Glossary, head_count
 from ._wording import brief
 from .records import Deed, Model, Query
 
@@ -58,8 +58,8 @@ def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
             to = glossary.audience(deed.to)
             speak(to, deed.round)
             asks[deed.number] = deed
-            messages += _count(to)
-            size += _question_bytes(deed.query, _count(to))
+            messages += head_count(to)
+            size += _question_bytes(deed.query, head_count(to))
         elif isinstance(deed, records.Collected):
             messages += deed.count
             if ask := asks.pop(deed.number, None):
@@ -67,7 +67,7 @@ def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
         else:
             speak(glossary.audience(deed.author), deed.round)
         if isinstance(deed, records.Message):
-            recipients = _count(glossary.audience(deed.to))
+            recipients = head_count(glossary.audience(deed.to))
             messages += recipients
             size += recipients * deed.size
             is_ideal |= header.model == "two-party" and _is_trusted(header, deed.to)
@@ -77,10 +77,6 @@ def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
 
 def _is_trusted(header: records.Header, who: records.Audience) -> bool:
     return isinstance(who, str) and header.roles[who] == "functionality"
-
-
-def _count(who: Rows | str) -> int:
-    return 1 if isinstance(who, str) else len(who)
 
 
 def _claims(glossary: Glossary, query: Query) -> list[str]:

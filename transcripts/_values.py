@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from .. import mechanisms
-from ..mechanisms import Array, Mechanism, Rows
+from ..mechanisms import Array, Mechanism, Rows, as_call
 from ._arrays import pack_numbers, unpack_numbers
 from ._errors import TranscriptError, UnrecordableError
 
@@ -53,7 +53,7 @@ class Foreign:
     def __repr__(self) -> str:
         if self.fields is None:
             return self.type_name
-        return f"{self.type_name}({', '.join(f'{k}={v!r}' for k, v in self.fields.items())})"
+        return as_call(self.type_name, self.fields)
 
 
 _EXPORTS = [getattr(mechanisms, name) for name in mechanisms.__all__]

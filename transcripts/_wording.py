@@ -23,6 +23,10 @@ def name_of(who: Address | Rows) -> str:
     return f"user {who[0]}" if len(who) == 1 else f"{len(who):,} users"
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def shown_values(answers: Answers[Any]) -> Array:
     """`answers.values`, or the bare reports where the randomizer's code is not at hand."""
     known = isinstance(cast(object, answers.mechanism), Randomizer)

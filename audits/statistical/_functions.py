@@ -14,6 +14,7 @@ from ...mechanisms import ParameterError
 from .._findings import Finding, Progress
 from ._attack import Features, attack, brief
 from ._flatten import Word, raised
+from ._workers import saved_generators
 
 _ALL_PAIRS_UP_TO = 6
 _MOST_INPUTS = 32
@@ -165,7 +166,7 @@ class _Calls:
     def check(self, inputs: list[Any]) -> None:
         """Refuse a function that only ever raises, for that would pass as perfectly private."""
         rng, errors = np.random.default_rng(0), list[Exception]()
-        states = random.getstate(), np.random.get_state()
+        restore_generators = saved_generators()
         try:
             for x in inputs * _TRIES:
                 try:
@@ -175,8 +176,7 @@ class _Calls:
                 else:
                     return
         finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+            restore_generators()
         raise ParameterError(
             f"{_name(self.function)} raises on every input, so there is nothing to audit. "
             f"On {brief(inputs[0])}: {type(errors[0]).__name__}: {errors[0]}"

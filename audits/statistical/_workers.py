@@ -58,13 +58,12 @@ class Workers:
         self._is_warm = False
 
     def __enter__(self) -> Self:
-        self._states = random.getstate(), np.random.get_state()
+        self._restore_generators = saved_generators()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stop()
-        random.setstate(self._states[0])
-        np.random.set_state(self._states[1])
+        self._restore_generators()
 
     def draw(self, jobs: Sequence[Job]) -> Iterator[Batch]:
         """The jobs' batches, in order."""
@@ -149,6 +148,17 @@ class Workers:
             for process in processes:  # after Ctrl-C they may be deep in a batch
                 process.kill()
             self._pool = None
+
+
+def saved_generators() -> Callable[[], None]:
+    """A function that puts the global generators back as they are now."""
+    python, numpy = random.getstate(), np.random.get_state()
+
+    def restore() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+    return restore
 
 
 def _start_method() -> str:

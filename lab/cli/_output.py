@@ -4,8 +4,8 @@ import json
 import sys
 from typing import Any
 
-from ...transcripts import printable
-from ..layout import counted, labelled, tabulated, wrapped
+from ...transcripts import counted, printable
+from ..layout import labelled, tabulated, wrapped
 
 __all__ = ["clean", "counted", "labelled", "say", "say_json", "tabulated", "warn", "wrapped"]
 

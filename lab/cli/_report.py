@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...mechanisms import Estimate
-from ...transcripts import Foreign, Transcript, brief, plain
-from ..layout import WIDTH, counted, labelled, tabulated, wrapped
+from ...transcripts import Foreign, Transcript, brief, counted, plain
+from ..layout import WIDTH, labelled, tabulated, wrapped
 from ..results import is_estimates, offers, table_of
 
 _MOST_LINES = 60

@@ -16,7 +16,7 @@ from typing import Any
 import attrs
 
 from ...actors import Protocol, Question, Run
-from ...transcripts import LOCAL_MODELS, Answered, Transcript
+from ...transcripts import LOCAL_MODELS, Answered, Transcript, counted
 from ...transcripts.viewer import View, fragment, svg
 from ..parameters import spelled
 from ..plots import COLOURS, drawing
@@ -77,7 +77,7 @@ class Diagram:
     @property
     def text(self) -> str:
         transcript = self.view.transcript
-        rounds = f"{transcript.rounds:,} round{'s' * (transcript.rounds != 1)}"
+        rounds = counted(transcript.rounds, "round")
         heading = f"A run of {transcript.protocol}: {rounds}, fits the {transcript.model} model"
         events = [*islice(transcript.events(), _EVENTS_TOLD + 1)]
         told = [f"round {e.round}  {textwrap.shorten(str(e), 200)}" for e in events[:_EVENTS_TOLD]]

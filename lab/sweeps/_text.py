@@ -1,6 +1,7 @@
 """A sweep as a table to read, with its legend and footnotes."""
 
-from ..layout import counted, tabulated, wrapped
+from ...transcripts import counted
+from ..layout import tabulated, wrapped
 from ._rows import Sweep
 
 

@@ -6,9 +6,8 @@ from typing import Any, cast
 from ...mechanisms import Estimate
 from .._transcript import Transcript
 from .._values import Foreign
-from .._wording import brief, printable
+from .._wording import brief, counted, printable
 from ..records import Model
-from ._parts import counted
 from ._values import short
 from ._view import View
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import attrs
 
-from .._wording import printable
-from ._parts import Part, counted
+from .._wording import counted, printable
+from ._parts import Part
 
 Kind = Literal["ask", "answer", "send", "release", "open"]
 _NOUNS = {"ask": "question", "answer": "answer", "send": "message", "release": "release"}

@@ -8,13 +8,12 @@ from typing import Any
 
 from ...mechanisms import Estimate
 from .._transcript import Transcript
-from .._wording import brief, printable
+from .._wording import brief, counted, printable
 from . import _captions
 from ._data import losses
 from ._folding import Lane
 from ._lettering import width_of
 from ._marks import Band
-from ._parts import counted
 from ._sketch import Sketch
 from ._view import Audit, View
 

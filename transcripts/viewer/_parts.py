@@ -8,7 +8,7 @@ import numpy as np
 from ...mechanisms import Answers, Array, Cost, Randomizer, Rows
 from .._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent
 from .._values import Each
-from .._wording import brief, name_of, printable, shown_values
+from .._wording import brief, counted, name_of, printable, shown_values
 from ._values import Words, short
 
 _LISTED = 6
@@ -46,10 +46,6 @@ class Some(NamedTuple):
     @classmethod
     def first(cls, count: int) -> "Some":
         return cls([*range(min(count, _LISTED))], count)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def inquiry_of(event: Event) -> Inquiry | None:

@@ -13,7 +13,7 @@ from ...mechanisms import Rows
 from .. import records
 from .._errors import TranscriptError
 from .._events import Answered, Event
-from .._reading import Glossary, Narrator
+from .._reading import Glossary, Narrator, head_count
 from .._wording import brief, name_of
 from ..records import Address, Audience, Deed
 from . import _parts
@@ -183,8 +183,8 @@ class Sketch:
             self.facts[event.index] = event.round, _parts.facts(event)
         who = _concerned(event)
         if isinstance(event, Answered) and not event.count:
-            return _parts.lost_part(event, name_of(event.ask.to), _size(event.ask.to))
-        return _parts.part(event, who, some or Some.first(_size(who)))
+            return _parts.lost_part(event, name_of(event.ask.to), head_count(event.ask.to))
+        return _parts.part(event, who, some or Some.first(head_count(who)))
 
     def _row(
         self,
@@ -353,7 +353,3 @@ def _concerned(event: Event) -> Rows | str:
         is_columnar = isinstance(event.ask.to, Rows) and not event.ask.via
         return event.value.users if is_columnar else event.ask.to
     return getattr(event, "to", "")
-
-
-def _size(who: Rows | str) -> int:
-    return 1 if isinstance(who, str) else len(who)
