@@ -207,7 +207,7 @@ def test_an_honest_script_gives_the_answers_of_no_script():
     assert lied_to.result.values.all()
 
 
-GOLDEN = Path(__file__).parents[1] / "transcripts" / "golden"
+GOLDEN = Path(__file__).parents[1] / "transcripts" / "golden" / "format-1"
 
 
 @pytest.mark.parametrize("name", RUNS)

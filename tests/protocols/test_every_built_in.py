@@ -2,41 +2,13 @@
 
 import contextlib
 import importlib
-from functools import cache
 
 import pytest
 from deniable.actors import DataError, Instance, Network, replay
 from deniable.audits import audit, probe
-from deniable.lab.catalogue import built_ins
 from deniable.mechanisms import AnswerError
 from deniable.transcripts.viewer import View, page
-
-PROTOCOLS = built_ins()
-GUARDED = [name for name, protocol in PROTOCOLS.items() if protocol.plan.guarded]
-SMALL = {
-    **{name: {"d": 4} for name in PROTOCOLS if name.startswith(("masked-", "most-", "sum-"))},
-    **{name: {"bits": 1, "users": 900} for name in PROTOCOLS if name.startswith("gaussian-")},
-    **{name: {"k": 1, "depth": 2} for name in PROTOCOLS if "hidden-layers" in name},
-    **{n: {"steps": 3, "size": 2, "users": None} for n in PROTOCOLS if "pointer-chasing" in n},
-    "heavy-hitters": {"length": 4, "beam": 4, "top": 2},
-    "k-means": {"k": 2, "rounds": 2},
-    "logistic-regression": {"rounds": 3},
-    "marginals": {"k": 2, "attributes": 3},
-    "perceptron": {"rounds": 3, "d": 2},
-    "random-sample": {"publish_raw_rows": True, "size": 2, "d": 2, "users": 4},
-    "rank-local": {"d": 4},
-    "secure-sum": {"users": 4},
-    "sketch": {"hashes": 4, "cells": 16},
-}
-
-
-@cache
-def specimen(name):
-    parameters = dict(SMALL.get(name, {}))
-    has_users = "users" in PROTOCOLS[name].plan.hooks["instance"].__code__.co_varnames
-    users = parameters.pop("users", 120 if has_users else None)
-    bound = PROTOCOLS[name](**parameters)
-    return bound, bound.instance(users, seed=1)
+from specimens import GUARDED, PROTOCOLS, specimen
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
