@@ -4,8 +4,7 @@ from ..mechanisms import BudgetError
 from ._asking import Request
 from ._bound import Bound, Options
 from ._data import Coded
-from ._deadlock import script_line
-from ._errors import DataError, DeadlockError, ModelError, ScriptError
+from ._errors import DataError, DataWarning, DeadlockError, ModelError, QuestionError, ScriptError
 from ._groups import Holder, Users
 from ._network import Network
 from ._outcome import Comparison, Instance, Run
@@ -14,7 +13,6 @@ from ._protocol import Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
 from ._roles import Actor, Analyst, Curator, Functionality, Party, User, functionality
-from ._world import Passage
 
 __all__ = [
     "Actor",
@@ -25,6 +23,7 @@ __all__ = [
     "Comparison",
     "Curator",
     "DataError",
+    "DataWarning",
     "DeadlockError",
     "Difference",
     "Functionality",
@@ -34,10 +33,10 @@ __all__ = [
     "Network",
     "Options",
     "Party",
-    "Passage",
     "PrivateView",
     "Protocol",
     "Question",
+    "QuestionError",
     "Replay",
     "Request",
     "Run",
@@ -50,5 +49,4 @@ __all__ = [
     "protocol",
     "question",
     "replay",
-    "script_line",
 ]

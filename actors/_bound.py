@@ -1,6 +1,7 @@
 """A protocol with its parameters: ready to run."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
@@ -10,6 +11,7 @@ import trio
 from ..mechanisms import Budget, Coins, ParameterError, whole
 from ..transcripts.records import MAX_USERS, Model
 from ._containers import as_data
+from ._errors import DataWarning
 from ._launch import Launch
 from ._nesting import check_nesting
 from ._network import Network
@@ -20,7 +22,6 @@ from ._plan import Script, named_parameters
 from ._private_views import Wanted
 from ._roles import Actor
 from ._settings import Engine, Settings, budget_of
-from ._world import Intercept
 
 if TYPE_CHECKING:
     from ._protocol import Protocol
@@ -45,9 +46,6 @@ class Options(TypedDict, total=False):
         categories_from_data: Read `categories`, or `low` and `high`, from the data. That leaks.
         views: Parties whose private views to keep in `run.views`: names, or `{name: file}`.
         instruments: trio instruments that watch the run's tasks.
-        public_seed: For audits: fixes the public coins, while `seed` varies the private ones.
-        intercept: For audits: sees every true answer, and decides what is released.
-        transparent: For audits: the transcript spells out private messages too.
     """
 
     counts: Any
@@ -62,9 +60,6 @@ class Options(TypedDict, total=False):
     categories_from_data: bool
     views: Wanted | None
     instruments: Sequence[trio.abc.Instrument]
-    public_seed: int | None
-    transparent: bool
-    intercept: Intercept | None
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -82,7 +77,10 @@ class Bound(Generic[R]):
         It works inside Jupyter, asyncio and trio too. An error carries the `transcript` so far.
         """
         launch = Launch(self.protocol.plan, self.parameters, data, Settings(**options))
-        return off_loop(launch.run, launch.interrupt)
+        run = off_loop(launch.run, launch.interrupt)
+        for notice in run.notices:
+            warnings.warn(notice, DataWarning, stacklevel=2)
+        return run
 
     async def run_async(self, data: Any, **options: Unpack[Options]) -> Run[R]:
         """`run`, for trio. Cancelling stops the run, and leaves `out` cut but readable."""

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
 from ..mechanisms import RAGGED, AnswerError, Array, Coins, Randomizer, Rows, encode_bits
 from ..transcripts import pack, unpack
@@ -124,7 +125,10 @@ class Devices:
 
     def randomize(self, disclosure: Disclosure, author: Address, number: int) -> Any:
         instance, holder, rows = disclosure.instance, disclosure.holder, disclosure.rows
-        mechanism, label = instance.mechanism, encode((author, number, holder, disclosure.query))
+        mechanism, label = (
+            instance.mechanism,
+            encode((author, number, holder, astuple(disclosure.query)[:7])),
+        )
         exact, disclosure.exact = disclosure.exact, None
         try:
             if holder is not None and mechanism.on_totals:

@@ -24,6 +24,14 @@ class ScriptError(Exception):
     transcript: Transcript | None = None
 
 
+class QuestionError(ScriptError):
+    """A question is random, keeps state, mixes rows, or fails on a value of the domain."""
+
+
+class DataWarning(UserWarning):
+    """The data breaks an assumption of the protocol's method, so its result may be wrong."""
+
+
 class DataError(ValueError):
     """The data cannot be used. `row` counts from 0, and `reason` leaves the place out."""
 

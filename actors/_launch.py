@@ -20,7 +20,7 @@ from ..transcripts import (
 )
 from ..transcripts.records import Address, End, Header
 from ._asking import Asking
-from ._comparison import compare_with_truth
+from ._comparison import call_on_data, compare_with_truth
 from ._containers import has_columns
 from ._device_tasks import DeviceTasks
 from ._devices import Devices
@@ -146,7 +146,13 @@ class Launch:
         skipped = sum(held.skipped for held in self._holdings.values())
         compare = partial(compare_with_truth, self._plan, self._values, self._holdings, self._truth)
         views = self._witness.views(transcript, devices) if self._witness else {}
-        return Run(result, transcript, engine, skipped, compare, views)
+        said = (
+            call_on_data(self._plan, self._values, self._holdings, "notices", result=result)
+            if self._plan.hooks["notices"]
+            else None
+        )
+        notices = [said] if isinstance(said, str) else [*(said or ())]
+        return Run(result, transcript, engine, skipped, compare, views, notices)
 
 
 def parts_of(

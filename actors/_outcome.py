@@ -43,6 +43,8 @@ class Run(Generic[R]):
     Attributes:
         skipped: How many people had an empty cell and so took no part. It is not recorded.
         views: The parties' private views, if `views=` asked for them.
+        notices: Where the data breaks an assumption of the method. They follow from the data, so
+            they are not recorded, and are not safe to publish.
     """
 
     result: R
@@ -51,6 +53,7 @@ class Run(Generic[R]):
     skipped: int
     _compare: Callable[[Any], Comparison]
     views: dict[str, PrivateView] = attrs.Factory(dict[str, PrivateView])
+    notices: list[str] = attrs.Factory(list[str])
 
     @property
     def epsilon(self) -> float | None:
@@ -75,7 +78,7 @@ class Run(Generic[R]):
         spent += f", δ = {self.delta:.3g}" if self.delta else ""
         skipped = f", {self.skipped:,} empty rows left out" if self.skipped else ""
         heading = f"<run of {self.transcript.protocol}: {brief(self.result)}, {spent}{skipped}>"
-        return "\n".join([heading, *self.transcript.caveats])
+        return "\n".join([heading, *self.notices, *self.transcript.caveats])
 
 
 def distance(result: Any, truth: Any) -> float:

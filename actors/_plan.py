@@ -17,6 +17,7 @@ _SUPPLIED = {
     "instance": {"users", "coins"},
     "truth": {"data", "counts"},
     "leaks": {"data"},
+    "notices": {"data", "counts", "result"},
     "error": {"result", "truth", "data", "counts"},
 }
 """What the runtime gives these hooks. They run outside the protocol, and are not recorded."""

@@ -65,6 +65,7 @@ def protocol(
     truth: Hook | None = None,
     error: Hook | None = None,
     leaks: Hook | None = None,
+    notices: Hook | None = None,
 ) -> Callable[[Callable[..., Awaitable[T]]], Protocol[T]]:
     """Mark the leading script, whose return value is the result and ends the run.
 
@@ -87,6 +88,8 @@ def protocol(
         error: Scores a result, 0 being perfect. It may name `result`, `truth`, `data` and `counts`.
         leaks: What a party may learn of the `data` besides the result. The view test compares only
             inputs that agree on it. A protocol that claims no privacy returns `data` itself.
+        notices: Sentences for the data's holder alone, where the data breaks an assumption of the
+            method. It is called after the run, and may name `data`, `counts` and `result`.
     """
     if model not in MODELS:
         raise ParameterError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
@@ -113,6 +116,7 @@ def protocol(
             _check_script(name, each)
         hooks = {"neighbours": neighbours, "domain": domain, "budget": budget, "notes": notes}
         hooks |= {"instance": instance, "truth": truth, "error": error, "leaks": leaks}
+        hooks |= {"notices": notices}
         return Protocol(Plan(script.__name__.replace("_", "-"), model, guarded, scripts, hooks))
 
     return decorate

@@ -3,6 +3,7 @@
 from . import records
 from ._errors import TranscriptError, UnrecordableError
 from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
+from ._listing import Listing
 from ._measures import alike, private_size, public_size
 from ._models import LOCAL_MODELS, MODELS, Turns
 from ._reading import Glossary, Narrator, read_arrival, read_reports
@@ -24,6 +25,7 @@ __all__ = [
     "Glossary",
     "Inquiry",
     "Known",
+    "Listing",
     "Narrator",
     "Packed",
     "Released",

@@ -18,6 +18,8 @@ class Inquiry:
         width: The length of a vector answer; 0 for a scalar.
         sensitivity: The declared (L1, L2) sensitivity of a question about a whole table.
         is_claim: The cost is the word of the mechanism's author.
+        is_table: It was worked out on the domain, and the devices only looked their answers up.
+        fingerprint: A hash of its code, if that is an author's and ran on the data.
     """
 
     name: str
@@ -29,6 +31,8 @@ class Inquiry:
     width: int
     vectorized: bool
     sensitivity: tuple[float, float] | None
+    is_table: bool
+    fingerprint: str | None
 
     @property
     def question(self) -> str:

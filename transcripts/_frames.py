@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 from ._errors import TranscriptError, UnrecordableError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89DNT\r\n\x1a"
 SIGNATURE = _MAGIC + bytes([VERSION])
 FIRST_LINK = sha256(SIGNATURE).digest()
@@ -61,12 +61,12 @@ def read_frames(source: Source) -> Iterator[Frame]:
     signature = source.read(0, len(SIGNATURE))
     if not _MAGIC.startswith(signature[: len(_MAGIC)]):
         raise TranscriptError("This is not a transcript: it does not start as a .dnt file does.")
-    if not SIGNATURE.startswith(signature):
+    if signature[len(_MAGIC) :] and not 1 <= signature[-1] <= VERSION:
         raise TranscriptError(
             f"The transcript has format version {signature[-1]}, and this release reads "
-            f"{VERSION}. Upgrade deniable, unless the file is damaged."
+            f"1 to {VERSION}. Upgrade deniable, unless the file is damaged."
         )
-    start, link, allowed = len(SIGNATURE), FIRST_LINK, HEADER
+    start, link, allowed = len(SIGNATURE), sha256(signature).digest(), HEADER
     while start < source.size:
         damaged = f"The transcript has been changed or damaged in the frame at byte {start:,}"
         if not allowed:

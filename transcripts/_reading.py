@@ -1,5 +1,6 @@
 """Turns stored records into events, and refuses records that do not fit together."""
 
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,8 +9,9 @@ from ..mechanisms import Answers, Array, Cost, RandomizedResponse, Rows
 from . import records
 from ._errors import TranscriptError
 from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, Unguarded
+from ._listing import Listing
 from ._values import Known, Packed, unpack, unpack_named
-from .records import TICK, Audience, Deed, Definition, Group, Header, Query
+from .records import TICK, Audience, Deed, Definition, Fingerprint, Group, Header, Query, Table
 
 
 def head_count(who: Rows | str) -> int:
@@ -17,22 +19,41 @@ def head_count(who: Rows | str) -> int:
 
 
 class Glossary:
-    """The mechanisms and groups that a transcript has defined so far."""
+    """The mechanisms, groups, tables and fingerprints that a transcript has defined so far."""
 
     def __init__(self, header: Header, known: Known | None = None) -> None:
         self.header, self.known = header, known
         self.definitions: dict[int, Definition] = {}
         self.groups: dict[int, Group] = {}
+        self.sources: dict[int, Table | Fingerprint] = {}
         self._mechanisms: dict[int, tuple[Any, Cost]] = {}
         self._latest: tuple[int, Rows] | None = None
 
-    def learn(self, record: Definition | Group) -> None:
+    def learn(self, record: records.Keyed) -> None:
         if record.key != records.key_of(record):
-            _refuse("a mechanism or group is not the one that its key names")
+            _refuse("a mechanism, group or table is not the one that its key names")
         if isinstance(record, Group):
             self.groups[record.key] = record
-        else:
+        elif isinstance(record, Definition):
             self.definitions[record.key] = record
+        else:
+            self.sources[record.key] = record
+
+    @cached_property
+    def listing(self) -> Listing | None:
+        return Listing.of(self.header)
+
+    def source(self, query: Query) -> Table | Fingerprint | None:
+        """`None` for one of the library's own questions, and for any question of format 1."""
+        if query.source is None or query.source == records.BUILT_IN:
+            return None
+        return self.sources.get(query.source) or _refuse("a question's table is not defined")
+
+    def codes(self, table: Table) -> Array:
+        """A table's code for each value of the `listing`."""
+        if self.listing is None or not self.listing.is_complete:
+            _refuse("it holds a table, but its domain cannot be listed")
+        return records.codes_of(table, self.listing.size)
 
     def audience(self, to: Audience) -> Rows | str:
         if isinstance(to, str):
@@ -64,6 +85,7 @@ class Glossary:
 
     def inquiry(self, query: Query) -> Inquiry:
         mechanism, cost = self.mechanism(query.mechanism)
+        source = self.source(query)
         return Inquiry(
             name=query.name,
             parameters=unpack_named(query.parameters, self.known),
@@ -74,6 +96,8 @@ class Glossary:
             width=query.width,
             vectorized=query.vectorized,
             sensitivity=query.sensitivity,
+            is_table=isinstance(source, Table),
+            fingerprint=source.digest.hex() if isinstance(source, Fingerprint) else None,
         )
 
 

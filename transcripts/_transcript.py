@@ -19,7 +19,7 @@ from ._summary import Summary, summarize
 from ._values import unpack, unpack_named
 from ._views import seen_by
 from ._wording import printable
-from .records import Address, Deed, Definition, End, Group, Header, Model, Record
+from .records import Act, Address, Deed, End, Header, Model, Record
 
 T = TypeVar("T")
 _HEADER = msgspec.msgpack.Decoder(Header)
@@ -74,6 +74,11 @@ class Transcript:
     def size(self) -> int:
         """The length of its file in bytes."""
         return self._store.size
+
+    @property
+    def version(self) -> int:
+        """The version of its file's format."""
+        return int.from_bytes(self._store.read(len(_frames.SIGNATURE) - 1, 1))
 
     @property
     def cut(self) -> bool:
@@ -158,10 +163,10 @@ class Transcript:
         """The stored records of what actors did. Definitions go into `glossary` on the way."""
         for kind, payload, _ in _frames.read_frames(self._store):
             for record in _decode(_RECORDS, payload) if kind == _frames.RECORDS else ():
-                if isinstance(record, (Definition, Group)):
-                    glossary.learn(record)
-                else:
+                if isinstance(record, Act):
                     yield record
+                else:
+                    glossary.learn(record)
 
     def events(self) -> Iterator[Event]:
         """Everything that happened, in order, read as a stream."""

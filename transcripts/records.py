@@ -10,17 +10,19 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from ..mechanisms import Rows
+from ..mechanisms import Array, Rows
 from ._errors import TranscriptError
 from ._values import MAX_USERS as MAX_USERS
 from ._values import Packed, pack, unpack
 
 MAX_ROUNDS = 100_000_000
+MAX_TABLE_CELLS = 2**22
 TICK = 2.0**-20
 """The unit of network delays, in seconds."""
 
 Model = Literal["noninteractive", "sequential", "full", "central", "two-party"]
 Kind = Literal["analyst", "curator", "party", "server", "functionality"]
+RowForm = Literal["value", "tuple", "mapping", "nested"]
 Count = Annotated[int, Meta(ge=0)]
 Address = int | str
 """A user's row number, or another actor's name."""
@@ -67,6 +69,8 @@ class Header(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replaced: list[Count]
     owner: Owner | None = None
     """Only in a party's private view, which is not public at all."""
+    row_form: RowForm | None = None
+    """What holds a datum's cells, if there is a domain. Format 1 did not record it."""
 
     @property
     def leader(self) -> str:
@@ -94,8 +98,35 @@ class Group(_Row, tag=1):
     rows: Packed
 
 
+class Table(_Row, tag=8):
+    """A question's answer, as its mechanism's code, for each value in the domain's `Listing`.
+
+    With `runs`, each row of `codes` stands for so many values in a row.
+    """
+
+    key: int
+    codes: Packed
+    runs: Packed
+
+
+class Fingerprint(_Row, tag=9):
+    """A hash of an author's code that ran on data. Two compare only if they share a `method`."""
+
+    key: int
+    method: str
+    digest: bytes
+
+
+BUILT_IN = 0
+"""The `source` of `datum`, and of any other question that holds none but the library's code."""
+
+
 class Query(_Row):
-    """A question with its mechanism. `width` is a vector answer's length, and 0 for a scalar."""
+    """A question with its mechanism. `width` is a vector answer's length, and 0 for a scalar.
+
+    `source` says what gave the true answers: the key of a `Table` or of a `Fingerprint`, or else
+    `BUILT_IN`. Format 1 did not record it.
+    """
 
     name: str
     parameters: dict[str, Packed]
@@ -104,6 +135,7 @@ class Query(_Row):
     width: Count
     vectorized: bool
     sensitivity: tuple[float, float] | None
+    source: int | None = None
 
 
 class Act(_Row):
@@ -173,12 +205,13 @@ class End(Struct, frozen=True):
 
 
 Deed = Ask | Collected | Reply | Release | Message | Opened
-Record = Definition | Group | Deed
+Keyed = Definition | Group | Table | Fingerprint
+Record = Keyed | Deed
 
 encode = msgspec.msgpack.Encoder().encode
 
 
-def key_of(record: Definition | Group) -> int:
+def key_of(record: Keyed) -> int:
     """Naming by content keeps names free of the order in which actors happen to run."""
     content = encode(msgspec.structs.astuple(record)[1:])
     return int.from_bytes(sha256(content).digest()[:8], "little") >> 1
@@ -203,3 +236,25 @@ def rows_of(group: Group) -> Rows:
     if getattr(stored, "ndim", 0) != 1 or stored.dtype.kind not in wanted:
         raise TranscriptError("A group of users is malformed.")
     return Rows(stored if group.start is None else np.flatnonzero(stored) + group.start)
+
+
+def table_of(codes: Array) -> Table:
+    differs = (codes[1:] != codes[:-1]).reshape(len(codes) - 1, -1).any(axis=1)
+    starts = np.flatnonzero(np.concatenate([[True], differs, [True]]))
+    table = Table(0, pack(codes), None)
+    shorter = Table(0, pack(codes[starts[:-1]]), pack(np.diff(starts).astype(np.uint32)))
+    table = min(table, shorter, key=lambda each: len(encode(each)))
+    table.key = key_of(table)
+    return table
+
+
+def codes_of(table: Table, values: int) -> Array:
+    """The table spelled out, with a row for each of so many values."""
+    codes, runs = unpack(table.codes), unpack(table.runs)
+    if getattr(codes, "ndim", 0) and values * codes[:1].size <= MAX_TABLE_CELLS:
+        if runs is None and len(codes) == values:
+            return codes
+        is_column = np.shape(runs) == (len(codes),) and getattr(runs, "dtype", None) == np.uint32
+        if is_column and 0 < runs.sum(dtype=np.int64) == values <= MAX_TABLE_CELLS:
+            return codes.repeat(runs, axis=0)
+    raise TranscriptError("The transcript is malformed: a table does not fit the domain.")

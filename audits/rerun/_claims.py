@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ...actors import Passage
+from ...actors.lowlevel import Passage
 from ...mechanisms import Array, Coins, Mechanism
 from ...transcripts import brief
 from ._counterfactual import Counterfactual

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ...actors import Passage
+from ...actors.lowlevel import Passage
 from ...mechanisms import AtMost, Budget, Repeated
 from ...transcripts import brief
 from .._findings import Finding

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import trio
 
-from ...actors import script_line
+from ...actors.lowlevel import script_line
 from ...transcripts import (
     Asked,
     Event,

@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ...actors import DataError, Passage, script_line
+from ...actors import DataError
+from ...actors.lowlevel import Passage, script_line
 from ._differences import Lines, capped
 from ._subjects import Subject, Tables
 

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from ...actors import Bound, BudgetError, DataError, Instance, Run, protocol
+from ...actors.lowlevel import run_for_audit
 from ...mechanisms import Array, Bounds, Budget, Categories, Coins, ParameterError, YesNo
 
 _SIZES = (4, 24, 200, 2000, 20_000)
@@ -62,7 +63,7 @@ class Subject:
 
     def run(self, tables: Tables, **options: Any) -> Run[Any]:
         settings: dict[str, Any] = {"engine": "batch", **self.options, **options}
-        return self.bound.run(self.data(tables), **settings)
+        return run_for_audit(self.bound, self.data(tables), **settings)
 
 
 def replaced(tables: Tables, table: int, rows: list[Any]) -> Tables:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from ...actors import Passage
+from ...actors.lowlevel import Passage
 from ...mechanisms import Array, Coins
 from ._neighbours import ABSENT, Neighbour, candidates
 from ._recording import Recording

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from ...actors import Bound, Instance, Run
+from ...actors.lowlevel import run_for_audit
 from ...mechanisms import Answers
 from ...transcripts import (
     Answered,
@@ -54,8 +55,8 @@ class Scene:
 
     def run(self, bound: Bound[Any], seed: int) -> Run[Any]:
         data = Instance(self.data, parameters=self.parameters)
-        return bound.run(
-            data, seed=seed, public_seed=self.public_seed, transparent=True, engine="batch"
+        return run_for_audit(
+            bound, data, seed=seed, public_seed=self.public_seed, transparent=True, engine="batch"
         )
 
 

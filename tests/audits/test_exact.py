@@ -5,6 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 from deniable.actors import Network, datum, each, protocol, question
+from deniable.actors.lowlevel import run_for_audit
 from deniable.audits import audit
 from deniable.mechanisms import (
     AtMost,
@@ -42,7 +43,7 @@ async def quiz(analyst, *, size, asks, latch=None):
 def answered(bound, rows):
     """An audit of a run in which user i gave the answers rows[i]."""
     columns = iter(np.array(rows, bool).T)
-    run = bound.run([0] * len(rows), seed=1, intercept=lambda *_: next(columns))
+    run = run_for_audit(bound, [0] * len(rows), seed=1, intercept=lambda *_: next(columns))
     return audit(run.transcript, bound)
 
 
@@ -171,7 +172,7 @@ def test_a_lower_claim_is_suspect_by_joint_and_refuted_by_realised_loss():
     bound = quiz(size=2, asks=[([1], 1.0)] * 2)
     for answers, verdict in (([True, False], "suspect"), ([True, True], "violation")):
         columns = iter(np.array([answers]).T)
-        run = bound.run([0], seed=1, intercept=lambda *_, columns=columns: next(columns))
+        run = run_for_audit(bound, [0], seed=1, intercept=lambda *_, columns=columns: next(columns))
         assert audit(run.transcript, bound, claim=1.5).verdict == verdict
 
 

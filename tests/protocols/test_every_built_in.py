@@ -5,6 +5,7 @@ import importlib
 
 import pytest
 from deniable.actors import DataError, Instance, Network, replay
+from deniable.actors.lowlevel import run_for_audit
 from deniable.audits import audit, probe
 from deniable.mechanisms import AnswerError
 from deniable.transcripts.viewer import View, page
@@ -72,7 +73,7 @@ def test_no_datum_reaches_a_transcript_page_or_export(name, tmp_path):
 
     def published(first):
         data = Instance([first, *rows[1:]], counts=instance.counts, parameters=instance.parameters)
-        return bound.run(data, seed=1, engine="batch", intercept=held).transcript
+        return run_for_audit(bound, data, seed=1, engine="batch", intercept=held).transcript
 
     original = published(rows[0])
     transcripts = [published(next(row for row in rows if repr(row) != repr(rows[0])))]

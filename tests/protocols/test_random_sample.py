@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 from deniable.actors import protocol, replay
+from deniable.actors.lowlevel import run_for_audit
 from deniable.mechanisms import Coins, ParameterError
 from deniable.protocols.central.sample_and_aggregate import (
     passing_blocks,
@@ -81,5 +82,8 @@ def test_the_cut_is_secret_and_uniform_so_sorted_and_counted_rows_are_safe():
     # Two yeses among four people share a block of two once in three cuts. With the public coins
     # fixed, a public cut would always give the same count.
     bound = sample_and_aggregate(test="majority", block=2, epsilon=100.0)
-    runs = (bound.run([False, True], counts=[2, 2], seed=s, public_seed=1) for s in range(300))
+    runs = (
+        run_for_audit(bound, [False, True], counts=[2, 2], seed=s, public_seed=1)
+        for s in range(300)
+    )
     assert_law([round(2 * run.result.value) for run in runs], {1: 1 / 3, 0: 2 / 3})

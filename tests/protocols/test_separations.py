@@ -9,6 +9,7 @@ import math
 import numpy as np
 import pytest
 from deniable.actors import DataError, ModelError, Network, replay
+from deniable.actors.lowlevel import run_for_audit
 from deniable.mechanisms import Coins, NoAnswersError, ParameterError
 from deniable.protocols.central.rank import rank, rank_ideal
 from deniable.protocols.central.sample_and_aggregate import sample_and_aggregate
@@ -179,7 +180,9 @@ def test_asking_first_succeeds_with_the_binomial_chance(users, d, chance):
         def lie(passage, _):
             return passage.exact ^ (np.arange(users) < lies)
 
-        return run_on_sample(sum_query_first(d=d), users, lies, intercept=lie).compare().error == 0
+        bound = sum_query_first(d=d)
+        run = run_for_audit(bound, bound.instance(users, seed=lies), seed=lies, intercept=lie)
+        return run.compare().error == 0
 
     weights = binom.pmf(range(users + 1), users, 1 / (1 + math.e))
     assert round(weights @ [succeeds(lies) for lies in range(users + 1)], 4) == chance
