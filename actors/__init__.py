@@ -1,18 +1,18 @@
 """Write protocols as async scripts, run them, and replay them."""
 
 from ..mechanisms import BudgetError
-from ._asking import Request
-from ._bound import Bound, Options
-from ._data import Coded
+from ._addresses import Holder, Users
+from ._collecting import Request
 from ._errors import DataError, DataWarning, DeadlockError, ModelError, QuestionError, ScriptError
-from ._groups import Holder, Users
 from ._network import Network
-from ._outcome import Comparison, Instance, Run
+from ._options import Options
 from ._private_views import PrivateView
-from ._protocol import Protocol, protocol
+from ._protocol import Bound, Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
-from ._roles import Actor, Analyst, Curator, Functionality, Party, User, functionality
+from ._results import Comparison, Instance, Run
+from ._roles import Actor, Analyst, Curator, Functionality, Party, User, functionality, on_message
+from .data import Coded
 
 __all__ = [
     "Actor",
@@ -46,6 +46,7 @@ __all__ = [
     "datum",
     "each",
     "functionality",
+    "on_message",
     "protocol",
     "question",
     "replay",

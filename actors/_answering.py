@@ -1,19 +1,31 @@
-"""Puts a question to rows of data. What it returns is private until a mechanism has hidden it."""
+"""Puts a question to rows: those of the data, on the devices, or the public ones of the domain."""
 
+import pickle
+import random
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..mechanisms import AnswerError, Array, Rows
+from ..mechanisms import AnswerError, Array, Coins, Rows
 from ..transcripts import Each
-from ._containers import as_data
-from ._data import Data, Numbers, combined, distinct, read_only
-from ._errors import DEVICE_FAULTS, ScriptError
-from ._questions import Question, datum
+from ._code import Code
+from ._errors import DEVICE_FAULTS, QuestionError, ScriptError
+from ._questions import Question, datum, has_each, narrowed
+from .data import Data, Numbers, as_data, combined, distinct, read_only
 
 Encode = Callable[[Sequence[Any] | Array], Array]
+CoinsOf = Callable[[int], Coins]
+"""Gives a row its coins, for a question that names them."""
+
+TRIAL_ROWS = 32
+
+
+def trial_coins(row: int) -> Coins:
+    """For answers that are only compared, and never released."""
+    return Coins(row)
 
 
 class Answerer:
@@ -23,11 +35,16 @@ class Answerer:
         self.data = data
         self._latest: tuple[object, list[Any], Callable[[Array], Array]] | None = None
 
-    def codes(self, rows: Rows, question: Question[...], encode: Encode) -> Array:
+    def codes(
+        self, rows: Rows, question: Question[...], encode: Encode, coins: CoinsOf = trial_coins
+    ) -> Array:
         data, form, parameters = self.data, question.form, question.parameters
+        if question.draws_coins:
+            answer = self.one_by_one(rows, question, coins)
+            return encode(list(map(answer, rows, data.plain(rows.selector))))
         if form.vectorized:
             return encode(self._vectorized(rows.selector, len(rows), question, slice(None)))
-        if Each in map(type, parameters.values()):
+        if has_each(question):
             return self._dealt_out(rows, question, encode)
         if len(rows.numbers) == 1:
             return encode([form.function(data.one(int(rows.numbers[0])), **parameters)])
@@ -49,7 +66,7 @@ class Answerer:
         return latest[1:]
 
     def _dealt_out(self, rows: Rows, question: Question[...], encode: Encode) -> Array:
-        own = dealt(question)
+        own = _own_parameters(question)
         codes, bound = self.data.coded
         parts = [(codes[rows.selector], bound), *(column.coded for column in own.values())]
         positions, spread = distinct(*combined(parts))
@@ -63,7 +80,7 @@ class Answerer:
         return spread(encode(answers))
 
     def _vectorized(
-        self, rows: slice | Array, size: int, question: Question[...], positions: slice
+        self, rows: slice | Array, size: int, question: Question[...], positions: slice, **more: Any
     ) -> Array:
         parameters = {
             name: read_only(np.asarray(value.values[positions])) if type(value) is Each else value
@@ -71,7 +88,7 @@ class Answerer:
         }
         is_all = isinstance(rows, slice) and size == len(self.data)
         arrays = self.data.whole if is_all else self.data.arrays(rows)
-        returned = question.form.function(arrays, **parameters)
+        returned = question.form.function(arrays, **parameters, **more)
         if hasattr(returned, "mask") and hasattr(returned, "filled"):
             raise ScriptError(f"{question.name} returns a masked array. Everybody needs an answer.")
         answers: Array = np.asarray(returned)
@@ -82,48 +99,119 @@ class Answerer:
             )
         return answers
 
-    def one_by_one(self, rows: Rows, question: Question[...]) -> Callable[[int, Any], Any]:
+    def one_by_one(
+        self, rows: Rows, question: Question[...], coins: CoinsOf = trial_coins
+    ) -> Callable[[int, Any], Any]:
         """The function with which each of these devices answers, from its row and its datum."""
-        function, common = question.form.function, question.parameters
-        if not (question.form.vectorized or _each(question)):
+        function, common, draws = question.form.function, question.parameters, question.draws_coins
+        if not (question.form.vectorized or draws or has_each(question)):
             return lambda _, value: function(value, **common)
         places = {row: place for place, row in enumerate(rows)}
-        if question.form.vectorized:
-            return lambda row, _: self._vectorized(
-                slice(row, row + 1), 1, question, slice(places[row], places[row] + 1)
-            )[0]
-        own = dealt(question)
-        return lambda row, value: function(
-            value, **common | {name: column.one(places[row]) for name, column in own.items()}
-        )
+        own = {} if question.form.vectorized else _own_parameters(question)
 
-    def alone(self, row: int, question: Question[...], place: int, encode: Encode) -> Array:
-        """One row's answer, under the parameters of whoever is at `place` among those asked."""
-        own = {name: Each(values[place : place + 1]) for name, values in _each(question)}
-        narrowed = Question[...](question.form, question.parameters | own)
-        return self.codes(Rows(range(row, row + 1)), narrowed, encode)
+        def answer(row: int, value: Any) -> Any:
+            place, more = places[row], {"coins": coins(row)} if draws else {}
+            if question.form.vectorized:
+                rows, positions = slice(row, row + 1), slice(place, place + 1)
+                return self._vectorized(rows, 1, question, positions, **more)[0]
+            return function(value, **common | {k: v.one(place) for k, v in own.items()}, **more)
+
+        return answer
+
+    def some(
+        self,
+        rows: Rows,
+        places: Sequence[int],
+        question: Question[...],
+        encode: Encode,
+        coins: CoinsOf = trial_coins,
+    ) -> Array:
+        """`codes`, for just those at these places among the rows that are asked."""
+        return self.codes(rows[places], narrowed(question, places), encode, coins)
 
     def first_failure(
-        self, rows: Rows, question: Question[...], encode: Encode
+        self, rows: Rows, question: Question[...], encode: Encode, coins: CoinsOf = trial_coins
     ) -> tuple[int, BaseException] | None:
         """The lowest row on which the question fails. Both engines report this same error."""
         numbers = np.asarray(rows)
         places = np.argsort(numbers)
-        if not _each(question):
+        if not (has_each(question) or question.draws_coins):
             _, first = np.unique(self.data.coded[0][numbers[places]], return_index=True)
             places = places[np.sort(first)]
-        for place, row in zip(places.tolist(), numbers[places].tolist(), strict=True):
+        for place in places.tolist():
             try:
-                self.alone(row, question, place, encode)
+                self.some(rows, [place], question, encode, coins)
             except DEVICE_FAULTS as error:
-                return row, error
+                return rows[place], error
         return None
 
+    def try_out(self, rows: Rows, question: Question[...], encode: Encode, code: Code) -> None:
+        """Refuse a question that is seen to be random, keep state or mix rows, on a few rows.
 
-def _each(question: Question[...]) -> list[tuple[str, Sequence[Any] | Array]]:
-    return [(name, v.values) for name, v in question.parameters.items() if type(v) is Each]
+        Its answers would follow the engine, and a row that moved others' would break the claim.
+        Passing proves nothing: mixing that takes one rare value or many rows can escape.
+        """
+        places = [place % len(rows) for place in range(TRIAL_ROWS)]
+
+        def answers(places: list[int]) -> Array:
+            if question.form.vectorized:
+                return self.some(rows, places, question, encode)
+            return encode([answer(rows[place], values[place]) for place in places])
+
+        def draws_elsewhere() -> bool:
+            before = _states(code)
+            answers(places[:1])
+            return _states(code) != before
+
+        answer, values = self.one_by_one(rows, question), self.data.plain(rows.selector)
+        before = _states(code)
+        first, again = answers(places), answers(places)
+        # Another thread may be using a generator too, so one change is not enough.
+        is_random = _states(code) != before and draws_elsewhere() and draws_elsewhere()
+        backwards = answers(places[::-1])[::-1]
+        if not question.form.vectorized:
+            again = again if not alike(first, again) else backwards
+        if is_random or not alike(first, again):
+            raise QuestionError(
+                f"The question {question.name} is random or keeps state, so its answers would "
+                "depend on how often it is called. Make it a function of the datum and its "
+                "parameters. To be random, it can name `coins`, and gets each row's own private "
+                "Coins, as in `def rounded(stars, *, coins): return coins.bernoulli(stars / 5)`."
+            )
+        if question.form.vectorized:
+            half = TRIAL_ROWS // 2
+            parts = [[*range(half)], [*range(half, TRIAL_ROWS)], [0, 0, 0, 1], [half]]
+            parts += [[at] for at in range(min(len(rows), 6))] + [[TRIAL_ROWS - 1]]
+            check_unmixed(question, first, backwards)
+            for part in parts:
+                check_unmixed(question, first[part], answers([places[at] for at in part]))
 
 
-def dealt(question: Question[...]) -> dict[str, Data]:
+def check_unmixed(question: Question[...], together: Array, apart: Array) -> None:
+    if not alike(together, apart):
+        what = "answer" if together.shape == apart.shape else "number of answers"
+        raise QuestionError(
+            f"The vectorized question {question.name} mixes rows: a row's {what} changes with the "
+            "rows around it, so one person could move everybody's answers. Take what it needs of "
+            "the others, such as a mean or a list of categories, as a public parameter, which an "
+            "earlier question may have estimated."
+        )
+
+
+def alike(one: Array, other: Array) -> bool:
+    if one.dtype.kind == "f" and one.shape == other.shape:
+        return np.allclose(one, other, rtol=1e-9, atol=1e-9)
+    return np.array_equal(one, other)
+
+
+def _states(code: Code) -> bytes:
+    """Those of Python's and numpy's shared generators, and of any that the code refers to."""
+    states: list[Any] = [random.getstate()]
+    if "numpy.random" in sys.modules:
+        states += [np.random.get_state(), *code.generators()]
+    return pickle.dumps(states)
+
+
+def _own_parameters(question: Question[...]) -> dict[str, Data]:
     """The parameters that differ from row to row."""
-    return {name: as_data(values) for name, values in _each(question)}
+    return {name: as_data(v.values) for name, v in question.parameters.items() if type(v) is Each}

@@ -1,306 +1,400 @@
-"""One round of questions, from the checks to the answers.
+"""The one door to the data. `Asking._disclose` checks, charges, releases and records.
 
-A user without a script does nothing between questions, so nobody can tell when one reaches them.
-Their device therefore answers at once, and the network holds the answer for the whole round trip.
-That is what lets both engines agree under any latency.
+Every `ask` and every `release` goes through it. `ask_one` is a short cut for a question that has
+been through it before and now goes to a single user: it takes the same four steps in plain Python,
+says the same, and leaves every refusal to the door.
 """
 
-import math
-from collections.abc import Iterable
-from typing import Any, cast
+import copy
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
-import attrs
 import numpy as np
-import trio
 
-from ..mechanisms import AnswerError, Answers, Array, Mechanism, Randomizer, positive
-from ..transcripts import Each, Known, name_of, pack, pack_named, unpack_named
-from ..transcripts.records import TICK, Ask, Audience, Collected, Reply
-from ._cast import Who
+from ..mechanisms import Answers, Domain, Mechanism, Mixer, Rows, ShuffledAnswers, positive
+from ..transcripts import Each, Known, name_of, pack, pack_named
+from ..transcripts.records import (
+    BUILT_IN,
+    Ask,
+    Audience,
+    Collected,
+    Fingerprint,
+    Query,
+    Release,
+    Table,
+    encode,
+)
+from ._addresses import Directory, Who
+from ._collecting import Collector, Poll, Request, Wait, accepted
 from ._errors import ScriptError
-from ._mailbox import Mailbox
-from ._questions import Question
-from ._runtime import ONE_ROW, Runtime, as_answer
-from ._seats import Envelope, Seat
-from ._world import DeviceError, Disclosure
+from ._guard import Guard
+from ._messaging import Messaging
+from ._network import Transport
+from ._questions import Form, Question
+from ._recording import Log
+from ._scheduler import ActorState, Envelope, Scheduler
+from ._tables import Allowance, Pairing, Tables
+from .data import read_only
+from .devices import DeviceError, DeviceRequest, Devices, coins_label, encoder_of
 
 HONEST: Any = object()
-_YIELD_EVERY = 256  # asks that never wait must still let trio deliver a Ctrl-C
+Triple = tuple[Who, Question[...], Mechanism]
+
+_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+_NUMPY_SCALARS = frozenset({np.int64, np.float64, np.bool_})
+_FROZEN = _SCALARS | {range, Each}
 
 
-@attrs.frozen(eq=False)
-class Request:
-    """A question, as a user with a script receives it. Pass it to `user.answer`."""
+class _Checked(NamedTuple):
+    """A question that has passed the checks, with what its record will need."""
 
-    question: Question[...]
-    mechanism: Randomizer[Any]
-    number: int
-
-
-@attrs.define(eq=False)
-class Poll:
-    """One question to one group. It has no `wait` if all answers are sure to arrive at once."""
-
-    disclosure: Disclosure
-    audience: Audience
-    number: int = 0
-    reports: Any = None
-    wait: "Wait | None" = None
+    request: DeviceRequest
+    to: Audience
+    parameters: dict[str, Any]
+    source: Table | Fingerprint | None
+    pairing: Pairing
 
 
-@attrs.define(eq=False)
-class Wait:
-    """The answers of a poll that are under way. `awaited` maps scripted users to their places."""
+class _ShortCut(NamedTuple):
+    """What `ask_one` needs to know of a question and a mechanism that have passed the door."""
 
-    round: int
-    start: float
-    inbox: Mailbox[Any]
-    is_private: bool
-    legs: Array | None
-    offline: Array
-    arrived: Array
-    trips: Array
-    awaited: dict[int, int]
-    replies: dict[int, Array] = attrs.Factory(dict[int, Array])
+    mechanism: Mechanism
+    names: Any
+    pairing: Pairing
+    mixer: Mixer
+    allowance: Allowance
+    can_list: bool
 
 
 class Asking:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._never_waits = runtime.links.is_perfect and not runtime.cast.has_scripted_users
-        self._open: dict[int, Poll] = {}
-        self._requests: dict[tuple[int, int], tuple[Poll, int]] = {}
+    """Unless it `is_checked`, questions go to the devices untried, as for format 1 or for a probe."""
+
+    def __init__(
+        self,
+        directory: Directory,
+        scheduler: Scheduler,
+        transport: Transport,
+        collector: Collector,
+        messaging: Messaging,
+        guard: Guard,
+        tables: Tables,
+        devices: Devices,
+        log: Log,
+        *,
+        is_checked: bool,
+    ) -> None:
+        self._directory, self._scheduler, self._transport = directory, scheduler, transport
+        self._collector, self._messaging, self._guard = collector, messaging, guard
+        self._tables, self._devices, self._log, self._is_checked = tables, devices, log, is_checked
+        self._has_short_cuts = directory.is_solo and collector.never_waits and is_checked
+        self._short_cuts: dict[tuple[Form, Mechanism], _ShortCut] = {}
+        self._latest: dict[Form, _ShortCut] = {}
+        self._defined: set[int] = set()
 
     async def ask(
-        self,
-        seat: Seat,
-        triples: Iterable[tuple[Who, Question[...], Mechanism]],
-        timeout: float | None,
-        via: Who | None,
+        self, actor: ActorState, triples: Iterable[Triple], timeout: float | None, via: Who | None
     ) -> list[Any]:
-        runtime = self._runtime
-        runtime.enter(seat)
-        if not runtime.is_solo:
-            await runtime.conductor.turn()
-        elif seat.questions % _YIELD_EVERY:
-            await trio.lowlevel.checkpoint_if_cancelled()
-        else:
-            await trio.lowlevel.checkpoint()
+        """One round of questions. The caller has passed a checkpoint."""
+        if not self._directory.is_solo:
+            await self._scheduler.turn()
         if timeout is not None:
             timeout = positive("timeout", timeout)
-        round, world = seat.round + 1, runtime.world
-        asked = [self._prepare(seat, round, *triple) for triple in triples]
-        polls = [poll for poll in asked if type(poll) is Poll]
-        relay = None if via is None else self._relay(via, polls)
-        if not polls:
-            return asked
-
-        disclosures = [poll.disclosure for poll in polls]
-        try:
-            for ahead, disclosure in enumerate(disclosures):
-                if world.has_device_tasks:
-                    await world.consult_tasks(disclosure)
-                else:
-                    world.consult(seat, disclosure, ahead)
-        except DeviceError as failure:
-            runtime.refuse_or_halt(seat, disclosures, failure, round)
-        runtime.guard.charge(disclosures, round)
-        stamp, seat.round = runtime.stamp(seat, round), round
-        for poll in polls:
-            poll.number, seat.questions = seat.questions, seat.questions + 1
-            world.write(seat, Ask(*stamp, poll.number, poll.audience, poll.disclosure.query, relay))
-            try:
-                poll.reports = world.randomize(poll.disclosure, seat.address, poll.number)
-            except DeviceError as failure:
-                runtime.halt(seat, failure, round)
-
-        if not self._never_waits:
-            await self._wait(seat, polls, timeout, relay is not None)
-            stamp = runtime.stamp(seat, round)
+        relay, triples = None if via is None else self._relay(via), list(triples)
+        polls = await self._disclose(actor, triples, relay, is_own=False)
+        asked = [poll for poll in polls if poll is not None]
+        waits: Sequence[Wait | None] = [None] * len(asked)
+        if asked and not self._collector.never_waits:
+            waits = await self._collector.wait(actor, asked, timeout, relay is not None)
         if relay is not None:
-            return [await self._through(seat, polls[0], relay)]
-        return [self._collect(seat, p, stamp) if type(p) is Poll else p for p in asked]
+            return [await self._through(actor, asked[0], waits[0], relay)]
+        answers = map(partial(self._collect, actor), asked, waits)
+        return [
+            next(answers) if poll else _as_answer(None, mechanism, np.zeros(0, np.uint8), Rows([]))
+            for poll, (_, _, mechanism) in zip(polls, triples, strict=True)
+        ]
 
-    def _prepare(
-        self, seat: Seat, round: int, who: Who, question: Question[...], mechanism: Mechanism
-    ) -> Poll | Answers[Any]:
-        runtime = self._runtime
-        target = runtime.cast.resolve(who)
-        disclosure = runtime.guard.prepare(seat, target, question, mechanism)
-        if isinstance(target, str):
-            if target in runtime.cast:
-                raise ScriptError(
-                    f"{target} has a script, so it answers no ask. Have that script call release()."
+    def release(self, actor: ActorState, question: Question[...], mechanism: Mechanism) -> Any:
+        self._scheduler.enter(actor)
+        try:  # an actor's own device never blocks, so this needs no await
+            self._disclose(actor, [(actor.address, question, mechanism)], None, is_own=True).send(
+                None
+            )
+        except StopIteration as finished:
+            poll: Poll = finished.value[0]
+            return _as_answer(poll.request.holder, mechanism, poll.reports, poll.request.rows)
+        raise AssertionError
+
+    async def _disclose(
+        self, actor: ActorState, triples: list[Triple], relay: str | None, *, is_own: bool
+    ) -> list[Poll | None]:
+        """Check, charge, release and record one round: all of it, or none. `None` asks nobody."""
+        round, checked = actor.round + 1, list[_Checked]()
+        is_asked = [self._check(actor, *triple, is_own, checked) for triple in triples]
+        requests = [each.request for each in checked]
+        if relay is not None and (not requests or requests[0].holder is not None):
+            raise ScriptError(f"Only the answers of one or more users can go via {relay}.")
+        stamp = self._scheduler.stamp(actor, round)
+
+        try:
+            widths = list(map(self._devices.width, requests))
+        except DeviceError as failure:
+            self._guard.charge(requests, [0] * len(requests), round)  # a refusal ignores the data
+            self._halt(actor, failure)
+        self._guard.charge(requests, widths, round)
+        actor.questions += len(requests)
+
+        polls: list[Poll] = []
+        for each, width in zip(checked, widths, strict=True):
+            query = _query(each, width)
+            try:
+                polls.append(
+                    Poll(each.request, query, await self._devices.release(each.request, query))
                 )
-            return Poll(disclosure, target)
-        if not len(target.numbers):
-            return as_answer(disclosure, np.zeros(0, np.uint8), target)
-        audience = runtime.cast.audience(target, runtime.world.define)
-        runtime.guard.check_turn(target, round)
-        return Poll(disclosure, audience)
+            except DeviceError as failure:
+                self._halt(actor, failure)
 
-    def _relay(self, via: Who, polls: list[Poll]) -> str:
-        name = self._runtime.cast.resolve(via)
-        if not isinstance(name, str) or not self._runtime.is_functionality(name):
+        for each, poll in zip(checked, polls, strict=True):
+            self._define(each.source)
+            if is_own:
+                poll.reports = self._log.write_values(
+                    Release(*stamp, poll.query, None), poll.reports
+                )
+            else:
+                actor.round = round
+                self._log.write(Ask(*stamp, each.request.number, each.to, poll.query, relay))
+                if type(each.to) is int and self._has_short_cuts and not poll.query.width:
+                    self._note_short_cut(each)
+        answered = iter(polls)
+        return [next(answered) if flag else None for flag in is_asked]
+
+    def _check(
+        self,
+        actor: ActorState,
+        who: Who,
+        question: Question[...],
+        mechanism: Mechanism,
+        is_own: bool,
+        checked: list[_Checked],
+    ) -> bool:
+        """Add a question to those `checked`, unless it goes to nobody. It reads public facts only."""
+        author, directory, tables = actor.address, self._directory, self._tables
+        target = directory.resolve(who)
+        rows, priced = self._guard.admit(author, target, question, mechanism)
+        holder = target if isinstance(target, str) else None
+        if holder is not None and not is_own and holder in directory:
+            raise ScriptError(
+                f"{holder} has a script, so it answers no ask. Have that script call release()."
+            )
+        if holder is None and not len(rows.numbers):
+            return False
+        to = directory.audience(target, self._log.define)
+        if holder is None:
+            self._guard.check_turn(rows, actor.round + 1)
+
+        question, known = _detached(question), Known()
+        parameters, sensitivity = pack_named(question.parameters, known), question.sensitivity()
+        pairing = tables.pairing(
+            author, question.form, known, priced, encoder_of(priced.mechanism, holder)
+        )
+        table, is_on_trial, identity = None, False, None
+        if self._is_checked and sensitivity is None:
+            is_on_trial = tables.check(pairing, question, len(rows))
+            allowance = tables.allowance(author)
+            allowance.cells += len(rows) or 1  # a curator's size may be private
+            if tables.can_list(question):
+                was_table = self._log.was_table(author, len(checked), question.name)
+                table = tables.table(pairing, question, encode(parameters), allowance, was_table)
+            if mechanism.keeps_first_answer:
+                identity = encode((question.name, parameters, pairing.code.fingerprint))
+        source = table.record if table else pairing.code.fingerprint
+        request = DeviceRequest(
+            author=author,
+            number=actor.questions + len(checked),
+            ahead=len(checked),
+            holder=holder,
+            rows=rows,
+            question=question,
+            priced=priced,
+            sensitivity=sensitivity,
+            table=table.codes if table else None,
+            code=pairing.code if self._is_checked and isinstance(source, Fingerprint) else None,
+            is_on_trial=is_on_trial,
+            identity=identity,
+        )
+        checked.append(_Checked(request, to, parameters, source, pairing))
+        return True
+
+    def _define(self, source: Table | Fingerprint | None) -> None:
+        if source is not None and source.key not in self._defined:
+            self._defined.add(source.key)
+            self._log.define(source)
+
+    def _halt(self, actor: ActorState, failure: DeviceError) -> NoReturn:
+        """End the run. If the script could catch a device's error, it would learn from it."""
+        note = f"On the device of {name_of(failure.where)}, in round {actor.round + 1}."
+        failure.error.add_note(note)
+        self._scheduler.halt(actor, failure.error)
+
+    def _note_short_cut(self, checked: _Checked) -> None:
+        request, pairing = checked.request, checked.pairing
+        question, priced, mixer = request.question, request.priced, request.priced.mixer
+        is_plain = all(type(v) in _SCALARS | _NUMPY_SCALARS for v in question.parameters.values())
+        is_simple = mixer and isinstance(mixer.noise, int) and not priced.cost.once
+        if mixer and is_simple and is_plain and not question.draws_coins:
+            allowance = self._tables.allowance(request.author)
+            cut = _ShortCut(
+                priced.mechanism,
+                question.parameters.keys(),
+                pairing,
+                mixer,
+                allowance,
+                self._tables.can_list(question),
+            )
+            if len(self._short_cuts) >= 4096:  # a script may make a new mechanism in every round
+                self._short_cuts.clear()
+                self._latest.clear()
+            self._short_cuts[question.form, priced.mechanism] = self._latest[question.form] = cut
+
+    def ask_one(
+        self, actor: ActorState, row: int, question: Question[...], mechanism: Mechanism
+    ) -> Answers[Any] | None:
+        """`ask` for one user. With `None` it has done nothing, and the door must be asked."""
+        try:
+            form, parameters = question.form, question.parameters
+            cut = self._latest[form]
+            if cut.mechanism is not mechanism:
+                cut = self._latest[form] = self._short_cuts[form, mechanism]
+            if parameters.keys() != cut.names or not 0 <= row < self._directory.users:
+                return None
+            if not _SCALARS.issuperset(map(type, parameters.values())):
+                if not (_SCALARS | _NUMPY_SCALARS).issuperset(map(type, parameters.values())):
+                    return None
+                parameters = pack_named(parameters)
+            packed = encode(parameters)
+        except (AttributeError, KeyError, OverflowError, TypeError):
+            return None
+        _, _, pairing, mixer, allowance, can_list = cut
+        code, priced, round = pairing.code, pairing.priced, actor.round + 1
+        if code.bindings and not code.is_current():
+            return None
+        stamp, cells = self._scheduler.stamp(actor, round), allowance.cells
+        allowance.cells += 1
+        table = None
+        if can_list:
+            was_table = self._log.was_table(actor.address, 0, form.name)
+            table = self._tables.table(pairing, question, packed, allowance, was_table)
+        source, codes = table or (code.fingerprint, None)
+
+        is_single = not form.vectorized if codes is None else codes.ndim == 1
+        if not (
+            is_single
+            and self._devices.can_release_one(row, question, codes, mixer)
+            and self._guard.charge_one(row, priced.cost.epsilon, round)
+        ):
+            # The door will count them again, but for a table that it finds ready.
+            allowance.cells = allowance.cells - 1 if code.is_constant else cells
+            return None
+        number, actor.questions, actor.round = actor.questions, actor.questions + 1, round
+
+        key = BUILT_IN if source is None else source.key
+        query = Query(form.name, parameters, priced.key, None, 0, form.vectorized, None, key)
+        label = coins_label(actor.address, number, None, query)
+        reports, values = self._devices.release_one(row, label, mixer)
+
+        if key not in self._defined:
+            self._define(source)
+        self._log.write(Ask(*stamp, number, row, query, None))
+        self._log.write(Collected(*stamp, number, 1, None, None, values), 1)
+        return Answers(mechanism, reports, Rows(range(row, row + 1)))  # pyright: ignore[reportArgumentType]
+
+    def answer(self, actor: ActorState, request: Request, report: Any) -> None:
+        """Send a scripted user's answer: their device's own, or the `report` that they made up."""
+        reply, wait, place = self._collector.reply(actor, request)
+        reports = wait.poll.reports
+        if report is not HONEST:
+            said = accepted(request, wait.poll.query.width, report)
+            reply.values = None if wait.is_private else pack(said)
+        else:
+            said = None if reports is None else reports[place : place + 1]
+        if report is HONEST and not wait.is_private:
+            self._log.write_values(reply, said)
+        else:
+            self._log.write(reply)
+        self._collector.deliver(reply, said)
+
+    def _collect(self, actor: ActorState, poll: Poll, wait: Wait | None) -> Any:
+        request, reports = poll.request, poll.reports
+        users, holder = request.rows, request.holder
+        count = 1 if holder else len(users.numbers)
+        stamp = self._scheduler.stamp(actor, actor.round)
+        record = Collected(*stamp, request.number, count, None, None, None)
+        if wait is not None:
+            record.count, reports = int(np.count_nonzero(wait.arrived)), wait.reports()
+            if record.count < count and holder is None:
+                record.arrived, users = pack(wait.arrived), users[np.flatnonzero(wait.arrived)]
+            if wait.trips.any():
+                record.delays = pack(wait.trips[wait.arrived])
+        values = self._log.write_values(record, reports)
+        return (
+            None if values is None else _as_answer(holder, request.priced.mechanism, values, users)
+        )
+
+    def _relay(self, via: Who) -> str:
+        name = self._directory.resolve(via)
+        if not isinstance(name, str) or not self._directory.is_functionality(name):
             raise ScriptError(
                 f"via= must name a role whose script is a @functionality, not {via!r}."
             )
-        if not polls or polls[0].disclosure.holder is not None:
-            raise ScriptError(f"Only the answers of one or more users can go via {name}.")
         return name
 
-    async def _wait(
-        self, seat: Seat, polls: list[Poll], timeout: float | None, is_private: bool
-    ) -> None:
-        runtime = self._runtime
-        conductor, start, inbox = runtime.conductor, runtime.conductor.clock.now, Mailbox[Any]()
-        limit = timeout or (
-            runtime.network.longest_round_trip if runtime.network.dropout else math.inf
-        )
-        waits = [self._dispatch(seat, poll, limit, inbox, is_private) for poll in polls]
-        if all(np.count_nonzero(w.arrived) + len(w.awaited) == len(w.arrived) for w in waits):
-            longest = max(int(wait.trips[wait.arrived].max(initial=0)) for wait in waits)
-            conductor.post(start + longest * TICK, seat.order, inbox.send_nowait, "arrived")
-        if limit < math.inf:
-            conductor.post(start + limit, seat.order, inbox.send_nowait, "timeout")
-        missing, seat.waits_for = 1 + sum(len(wait.awaited) for wait in waits), waits
-        try:
-            while missing and (news := await inbox.receive()) != "timeout":
-                missing -= 1
-                if news != "arrived":
-                    wait, row, report = news
-                    place = wait.awaited.pop(row)
-                    wait.arrived[place], wait.replies[place] = True, report
-                    wait.trips[place] = math.ceil((conductor.clock.now - start) / TICK)
-        finally:
-            seat.waits_for = None
-            for poll in polls:
-                self._open.pop(poll.number, None)
-
-    def _dispatch(
-        self, seat: Seat, poll: Poll, limit: float, inbox: Mailbox[Any], is_private: bool
-    ) -> Wait:
-        runtime, disclosure = self._runtime, poll.disclosure
-        to_users, now = disclosure.holder is None, runtime.conductor.clock.now
-        rows = disclosure.rows if to_users else ONE_ROW
-        legs = runtime.links.delays(rows, seat.address, poll.number)
-        offline = runtime.links.offline(rows, seat.round) if to_users else None
-        offline = np.zeros(len(rows), bool) if offline is None else offline
-        trips = np.zeros(len(rows), np.int64) if legs is None else legs[:, 0] + legs[:, 1]
-        arrived = ~offline & (trips < limit / TICK)
-        wait = poll.wait = Wait(
-            seat.round, now, inbox, is_private, legs, offline, arrived, trips, {}
-        )
-        for place in runtime.cast.scripted_places(rows) if to_users else ():
-            row = rows[place]
-            arrived[place], wait.awaited[row], self._open[poll.number] = False, place, poll
-            self._requests[poll.number, row] = poll, place
-            time = now if legs is None else now + int(legs[place, 0]) * TICK
-            # What the user says on reading it belongs to the round of the ask.
-            envelope = Envelope(seat.address, seat.round - 1, _request(poll, place))
-            runtime.post(runtime.in_order(seat.address, row, time), row, envelope)
-        return wait
-
-    def answer(self, seat: Seat, request: Request, report: Any) -> None:
-        """Send a scripted user's answer: their device's own, or the `report` that they made up."""
-        runtime = self._runtime
-        runtime.enter(seat)
-        assert isinstance(seat.address, int)
-        if (request.number, seat.address) not in self._requests:
-            raise ScriptError(f"{name_of(seat.address)} may answer each request once.")
-        poll, place = self._requests.pop((request.number, seat.address))
-        wait = poll.wait
-        assert wait is not None
-        made_up = None if report is HONEST else _accepted(request, poll, report)
-
-        def produce() -> Any:
-            if made_up is not None or poll.reports is None:
-                return made_up
-            return poll.reports[place : place + 1]
-
-        delay = 0 if wait.legs is None else int(wait.legs[place, 1]) * TICK
-        arrival = None if wait.offline[place] else runtime.conductor.clock.now + delay
-        deed = Reply(*runtime.stamp(seat, wait.round), poll.number, arrival, None)
-        if wait.is_private:
-            runtime.world.write(seat, deed)
-        elif made_up is None:
-            runtime.world.disclose(seat, deed, produce)
-        else:
-            deed.values = pack(made_up)
-            runtime.world.write(seat, deed)
-        self.deliver(deed, produce())
-
-    def deliver(self, deed: Reply, report: Array | None) -> None:
-        poll, runtime = self._open.get(deed.number), self._runtime
-        if poll and poll.wait and deed.arrival is not None and deed.author in poll.wait.awaited:
-            news, order = (poll.wait, deed.author, report), runtime.cast.order(deed.author)
-            runtime.conductor.post(deed.arrival, order, poll.wait.inbox.send_nowait, news)
-
-    def _collect(self, seat: Seat, poll: Poll, stamp: tuple[int, float, int, Any]) -> Any:
-        disclosure, wait = poll.disclosure, poll.wait
-        users = disclosure.rows
-        count = 1 if disclosure.holder else len(users.numbers)
-        deed = Collected(*stamp, poll.number, count, None, None, None)
-        if wait is not None:
-            deed.count = int(np.count_nonzero(wait.arrived))
-            if deed.count < count and disclosure.holder is None:
-                deed.arrived, users = pack(wait.arrived), users[np.flatnonzero(wait.arrived)]
-            if wait.trips.any():
-                deed.delays = pack(wait.trips[wait.arrived])
-        values = self._runtime.world.disclose(seat, deed, lambda: _arrived(poll))
-        return None if values is None else as_answer(disclosure, values, users)
-
-    async def _through(self, seat: Seat, poll: Poll, relay: str) -> Any:
+    async def _through(self, actor: ActorState, poll: Poll, wait: Wait | None, relay: str) -> Any:
         """Hand the answers to a functionality, and wait for what it makes of them."""
-        runtime, wait, users = self._runtime, poll.wait, poll.disclosure.rows
-        users = users if wait is None else users[np.flatnonzero(wait.arrived)]
-        stamp = runtime.stamp(seat, seat.round)
-        runtime.world.write(seat, Collected(*stamp, poll.number, len(users), None, None, None))
-        if relay in runtime.seats:
-            answers = as_answer(poll.disclosure, _arrived(poll), users)
-            time = runtime.in_order(seat.address, relay, runtime.conductor.clock.now)
-            deliver = runtime.seats[relay].mailbox.send_nowait
-            runtime.conductor.post(
-                time, seat.order, deliver, Envelope("users", seat.round, answers)
-            )
-        seat.owed[relay] = seat.owed.get(relay, 0) + 1
+        scheduler, request = self._scheduler, poll.request
+        users = request.rows if wait is None else request.rows[np.flatnonzero(wait.arrived)]
+        stamp = scheduler.stamp(actor, actor.round)
+        self._log.write(Collected(*stamp, request.number, len(users), None, None, None))
+        if relay in scheduler.scripts:
+            reports = poll.reports if wait is None else wait.reports()
+            answers = _as_answer(None, request.priced.mechanism, reports, users)
+            time = self._transport.in_order(actor.address, relay, scheduler.clock.now)
+            envelope = Envelope("users", relay, actor.round, answers)
+            scheduler.post(time, actor.order, scheduler.deliver, envelope)
+        actor.owed[relay] = actor.owed.get(relay, 0) + 1
         while True:  # the replies to asks that were cancelled come first
-            reply = await seat.receive((object,), relay, runtime.known)
-            if not seat.owed[relay]:
-                return reply.value
+            reply = (await self._messaging.receive(actor, object, relay)).value
+            if not actor.owed[relay]:
+                break
+        if reply.__class__ is ShuffledAnswers and reply.spent:
+            reply.spent = partial(self._guard.ledger.most_spent, request.rows)
+        return reply
 
 
-def _arrived(poll: Poll) -> Any:
-    wait, reports = poll.wait, poll.reports
-    if wait is None:
-        return reports
-    if poll.disclosure.holder is not None:
-        return reports if wait.arrived[0] else None
-    if wait.replies:
-        reports = reports.copy()
-        for place, report in wait.replies.items():
-            reports[place] = report[0]
-    reports = reports[wait.arrived]
-    reports.flags.writeable = False
-    return reports
+def _query(checked: _Checked, width: int) -> Query:
+    request, source = checked.request, checked.source
+    form, priced, sensitivity = request.question.form, request.priced, request.sensitivity
+    bounds = sensitivity and (sensitivity.l1, sensitivity.l2)
+    key = BUILT_IN if source is None else source.key
+    asked = form.name, checked.parameters, priced.key, priced.instance
+    return Query(*asked, width, form.vectorized, bounds, key)
 
 
-def _request(poll: Poll, place: int) -> Request:
-    question, mechanism = poll.disclosure.question, poll.disclosure.instance.mechanism
-    own: dict[str, Any] = {
-        k: v.values[place] if type(v) is Each else v for k, v in question.parameters.items()
-    }
-    known = Known()  # it is read later, so it must not change with the asker's own lists
-    own = unpack_named(pack_named(own, known), known)
-    return Request(Question(question.form, own), cast(Randomizer[Any], mechanism), poll.number)
+def _as_answer(holder: str | None, mechanism: Any, values: Any, users: Rows) -> Any:
+    """What a script gets: a total as it is, and reports as `Answers`."""
+    is_total = holder is not None and mechanism.on_totals
+    return values if is_total else Answers[Any](mechanism, values, users)
 
 
-def _accepted(request: Request, poll: Poll, report: Any) -> Array:
-    reports, width = request.mechanism.accept([report]), poll.disclosure.query.width
-    if reports.shape[1 : reports.ndim - request.mechanism.report_axes] != (
-        (width,) if width else ()
-    ):
-        raise AnswerError(
-            f"The report {report!r} has not the shape that {request.question} asks for."
-        )
-    return reports
+def _detached(question: Question[...]) -> Question[...]:
+    """A question that changed its script's own list or array would hand it the datum."""
+    copies: dict[str, Any] = {}
+    for name, value in question.parameters.items():
+        if value.__class__ is np.ndarray:
+            copies[name] = read_only(value)
+        elif not (
+            type(value) in _FROZEN
+            or callable(value)
+            or isinstance(value, Mechanism | Domain | Rows)
+        ):
+            copies[name] = copy.deepcopy(value)
+    return Question(question.form, question.parameters | copies) if copies else question

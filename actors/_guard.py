@@ -1,31 +1,17 @@
 """Enforces the model and the budgets. It reads public facts only, so a refusal leaks nothing."""
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..mechanisms import BudgetError, Domain, Ledger, Mechanism, Randomizer, Refusal, Rows
-from ..transcripts import Each, Turns, name_of, pack, pack_named, unpack
-from ..transcripts.records import Definition, Header, Query, key_of
-from ._data import read_only
+from ..mechanisms import BudgetError, Ledger, Mechanism, Randomizer, Refusal, Rows
+from ..transcripts import Each, Turns, name_of, pack, unpack
+from ..transcripts.records import Address, Definition, Header, key_of
 from ._errors import ModelError, ScriptError
-from ._questions import Question
-from ._seats import Seat, Usage
-from ._world import Disclosure
-
-_FROZEN = frozenset({int, float, bool, str, bytes, type(None), range, Each})
-
-
-def _detached(value: Any) -> Any:
-    """A question that changed its script's own list or array would hand it the datum."""
-    if value.__class__ is np.ndarray:
-        return read_only(value)
-    if callable(value) or isinstance(value, Mechanism | Domain | Rows):
-        return value
-    return copy.deepcopy(value)
+from ._questions import Question, has_each
+from .devices import DeviceRequest, Priced
 
 
 class Guard:
@@ -36,12 +22,14 @@ class Guard:
         self._accounts = {name: Rows(range(at, at + 1)) for at, name in enumerate(header.sizes)}
         self.ledger = Ledger(header.users or len(header.sizes), budget)
         self._turns = Turns(header.model, header.users)
-        self._priced: dict[Mechanism, Usage] = {}
+        self._priced: dict[Mechanism, Priced] = {}
+        self._instances: dict[Address, dict[int, Priced]] = {}
         self._defined: set[int] = set()
+        self._memos: dict[tuple[Priced, str | None], _Memos] = {}
 
-    def prepare(
-        self, seat: Seat, who: Rows | str, question: Question[...], mechanism: Mechanism
-    ) -> Disclosure:
+    def admit(
+        self, author: Address, who: Rows | str, question: Question[...], mechanism: Mechanism
+    ) -> tuple[Rows, Priced]:
         """Check that this question can be put to these people through this mechanism."""
         if type(question) is not Question:
             raise ScriptError(
@@ -49,66 +37,59 @@ class Guard:
                 "with its parameters, as in at_most(threshold=40)."
             )
         question.check()
-        instance, form, sensitivity = self._instance(seat, mechanism), question.form, None
+        priced, form = self._instance(author, mechanism), question.form
         if isinstance(who, str):
-            sensitivity = question.sensitivity()
-            holder, rows = who, self._rows_of(who, question, mechanism)
+            who = self._rows_of(who, question, mechanism)
         elif form.l1 is not None or not isinstance(mechanism, Randomizer):
             what = mechanism if form.l1 is None else f"the question {question.name}"
             raise ModelError(
                 f"{what} needs a whole table, but in a local model each user holds one row. "
                 'Use a randomizer on a question about one datum, or declare model="central".'
             )
-        else:
-            holder, rows = None, who
         for name, value in question.parameters.items():
-            if type(value) is Each and len(value.values) != len(rows):
+            if type(value) is Each and len(value.values) != len(who):
                 raise ScriptError(
-                    f"each() gives {name} {len(value.values):,} values for {len(rows):,} rows."
+                    f"each() gives {name} {len(value.values):,} values for {len(who):,} rows."
                 )
-            if type(value) not in _FROZEN:
-                question = Question(form, question.parameters | {name: _detached(value)})
-        bounds = sensitivity and (sensitivity.l1, sensitivity.l2)
-        parameters = pack_named(question.parameters)
-        query = Query(
-            form.name, parameters, instance.key, instance.number, 0, form.vectorized, bounds
-        )
-        return Disclosure(holder, rows, question, instance, sensitivity, query)
+        return who, priced
 
     def _rows_of(self, holder: str, question: Question[...], mechanism: Mechanism) -> Rows:
-        header = self._header
+        header, is_about_rows = self._header, question.form.l1 is None
         if holder not in header.sizes:
             raise ScriptError(f"{holder} holds no data, so it has nothing to release.")
-        if question.form.l1 is not None and not mechanism.on_totals:
+        if not is_about_rows and not mechanism.on_totals:
             raise ScriptError(
                 f"{mechanism} works row by row, but {question.name} is about the whole table. "
                 "Use NoisyCount or a @mechanism."
             )
         size = header.sizes[holder]
-        by_row = not mechanism.on_totals or Each in map(type, question.parameters.values())
-        if by_row and (size is None or header.counted):
+        if (not mechanism.on_totals or has_each(question)) and (size is None or header.counted):
             why = "would give away its size" if size is None else "needs rows, not counts"
             raise ModelError(
                 f"Treating the {holder}'s rows one by one {why}. Ask for totals, with NoisyCount "
                 "or a @mechanism, and without each()."
             )
+        if is_about_rows and question.draws_coins and header.counted:
+            raise ModelError(
+                f"The question {question.name} draws coins for each person, but the {holder}'s "
+                "rows come with counts. Give the data a row for each person."
+            )
         return Rows(range(size or 0))
 
-    def _instance(self, seat: Seat, mechanism: Mechanism) -> Usage:
-        instance = seat.instances.get(id(mechanism))
-        if instance is not None:
-            return instance
+    def _instance(self, author: Address, mechanism: Mechanism) -> Priced:
+        if author in self._instances and id(mechanism) in self._instances[author]:
+            return self._instances[author][id(mechanism)]
         try:
-            instance = self._priced[mechanism]
+            priced = self._priced[mechanism]
         except (KeyError, TypeError):
-            instance = self._price(mechanism)
-        if instance.cost.once:
-            number = len(seat.instances)
-            instance = Usage(mechanism, instance.key, instance.cost, seat.address, number)
-            seat.instances[id(mechanism)] = instance
-        return instance
+            priced = self._price(mechanism)
+        if priced.cost.once:
+            own = self._instances.setdefault(author, {})
+            priced = Priced(mechanism, priced.key, priced.cost, author, len(own))
+            own[id(mechanism)] = priced
+        return priced
 
-    def _price(self, mechanism: Any) -> Usage:
+    def _price(self, mechanism: Any) -> Priced:
         if not isinstance(mechanism, Mechanism):
             raise ScriptError(
                 f"{mechanism!r} is not a mechanism. Pass one with its parameters, as in "
@@ -120,10 +101,10 @@ class Guard:
         if definition.key not in self._defined:
             self._defined.add(definition.key)
             self._define(definition)
-        instance = Usage(mechanism, definition.key, cost)
+        priced = Priced(mechanism, definition.key, cost)
         with suppress(TypeError):  # an unhashable one is priced each time
-            self._priced[mechanism] = instance
-        return instance
+            self._priced[mechanism] = priced
+        return priced
 
     def check_turn(self, rows: Rows, round: int) -> None:
         breach = self._turns.breach(rows, round)
@@ -146,25 +127,65 @@ class Guard:
         self.check_turn(rows, round)
         self._turns.note(rows, round)
 
-    def charge(self, disclosures: Sequence[Disclosure], round: int) -> None:
+    def charge(self, requests: Sequence[DeviceRequest], widths: Sequence[int], round: int) -> None:
         """Charge for all of them, or for none."""
-        if len(disclosures) == 1:
-            self._charge(disclosures[0], round)
+        if len(requests) == 1 and requests[0].identity is None:
+            self._charge(requests[0], widths[0], round)
         else:
+            memos = dict(self._memos)
             with self.ledger.all_or_nothing():
-                for disclosure in disclosures:
-                    self._charge(disclosure, round)
-        for disclosure in disclosures:
-            if disclosure.holder is None:
-                self._turns.note(disclosure.rows, round)
+                for request, width in zip(requests, widths, strict=True):
+                    if request.identity is not None:
+                        name = request.priced, request.holder
+                        memos[name] = self._with_memo(memos.get(name), request, width)
+                    self._charge(request, width, round)
+            self._memos = memos
+        for request in requests:
+            if request.holder is None:
+                self._turns.note(request.rows, round)
 
-    def _charge(self, disclosure: Disclosure, round: int) -> None:
-        holder, instance = disclosure.holder, disclosure.instance
-        rows = disclosure.rows if holder is None else self._accounts[holder]
-        answers = 1 if disclosure.sensitivity else disclosure.query.width or 1
+    def charge_one(self, row: int, epsilon: float, round: int) -> bool:
+        """A short cut for one user and a pure cost. `False` charges nothing: ask `charge` why."""
+        if not (self._turns.is_free(row) and self.ledger.charge_one(row, epsilon)):
+            return False
+        self._turns.note_one(row, round)
+        return True
+
+    def _charge(self, request: DeviceRequest, width: int, round: int) -> None:
+        holder, priced = request.holder, request.priced
+        rows = request.rows if holder is None else self._accounts[holder]
+        answers = 1 if request.sensitivity else width or 1
         try:
-            self.ledger.charge(rows, instance.cost, answers, instance)
+            self.ledger.charge(rows, priced.cost, answers, priced)
         except Refusal as refusal:
             who = name_of(refusal.row) if holder is None else f"everyone in {holder}'s table"
-            reason = f"In round {round}, {who} {refusal} The mechanism is {instance.mechanism}."
+            reason = f"In round {round}, {who} {refusal} The mechanism is {priced.mechanism}."
             raise BudgetError(reason) from None
+
+    def _with_memo(self, before: "_Memos | None", request: DeviceRequest, width: int) -> "_Memos":
+        """A mechanism that keeps first answers would give a second question the first's answer."""
+        mechanism, rows = request.priced.mechanism, request.rows
+        if width:
+            raise ScriptError(
+                f"{mechanism} keeps one answer for each user, but {request.question} gives "
+                f"{width:,}. Ask for each entry through a Memoised of its own."
+            )
+        for identity, (first, served) in (before or {}).items():
+            again = np.intersect1d(served, rows) if identity != request.identity else []
+            if len(again):
+                raise ScriptError(
+                    f"{mechanism} has kept row {again[0]}'s answer to {first}, and would repeat it "
+                    f"for {request.question}. Make a Memoised for each question, and pay for each."
+                )
+        first, served = (before or {}).get(request.identity, (str(request.question), rows))
+        if served.numbers is not rows.numbers and not _same_range(served, rows):
+            served = Rows(np.union1d(served, rows))
+        return (before or {}) | {request.identity: (first, served)}
+
+
+_Memos = dict[Hashable, tuple[str, Rows]]
+"""The questions that one mechanism has served: each in words, with the rows that answered it."""
+
+
+def _same_range(one: Rows, other: Rows) -> bool:
+    return type(one.numbers) is type(other.numbers) is range and one.numbers == other.numbers

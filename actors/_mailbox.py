@@ -62,6 +62,10 @@ class Mailbox(trio.abc.ReceiveChannel[T]):
         else:
             self._items.append(parcel.item)
 
+    def take_nowait(self) -> T | None:
+        """The next item, if one is waiting. It is no checkpoint."""
+        return self._items.popleft() if self._items else None
+
     @enable_ki_protection
     async def receive(self) -> T:
         if self._closed:

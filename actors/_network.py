@@ -1,4 +1,4 @@
-"""Latency and dropouts. They are drawn from public coins, so a replay meets the same ones."""
+"""How messages travel. Latency and dropouts come from public coins, so a replay meets the same."""
 
 import math
 from typing import Any
@@ -7,8 +7,12 @@ import attrs
 import numpy as np
 
 from ..mechanisms import Array, Coins, ParameterError, Rows, positive, probability
-from ..transcripts.records import TICK, Address, encode
+from ..transcripts import Known, Packed, name_of, unpack
+from ..transcripts.records import TICK, Address, Header, Message, encode
+from ._addresses import Directory
+from ._scheduler import ActorState, Envelope, Scheduler
 
+ONE_ROW = Rows(range(1))
 _LONGEST_LATENCY = 1e6
 
 
@@ -43,14 +47,19 @@ class Network:
         return (3 * math.ceil(self.latency / TICK) + 1) * TICK
 
 
-class Links:
-    """One run's draws from a network."""
+class Transport:
+    """One run's network: it draws the delays and losses, and puts messages on their way."""
 
-    def __init__(self, network: Network, coins: Coins) -> None:
-        self._coins = coins
-        self._mean = math.ceil(network.latency / TICK)
-        self._offline = math.ceil(network.dropout * 2**64)
+    def __init__(self, header: Header, directory: Directory, scheduler: Scheduler) -> None:
+        self._directory, self._scheduler = directory, scheduler
+        self.network = Network(header.latency, header.dropout)
+        self._coins = Coins.from_key(header.key).fork("network")
+        self._mean = math.ceil(header.latency / TICK)
+        self._offline = math.ceil(header.dropout * 2**64)
         self.is_perfect = not (self._mean or self._offline)
+        self._last_arrival: dict[tuple[Address, Address], float] = {}
+        if header.dropout:
+            scheduler.hints["lost"] = "Dropouts lose messages: wait inside trio.move_on_after()."
 
     def delays(self, rows: Rows, author: Address, message: int) -> Array | None:
         """The ticks that a message takes to each row and that its answer takes back, as columns."""
@@ -64,3 +73,48 @@ class Links:
             return None
         words = self._coins.for_rows(rows.numbers, encode(("offline", round))).words(1)
         return words[:, 0] < self._offline
+
+    def arrivals(self, sender: ActorState, who: Rows | str) -> float | Array:
+        """When the sender's next message reaches each of these."""
+        now, sender.sends = self._scheduler.clock.now, sender.sends + 1
+        delays = self.delays(
+            ONE_ROW if isinstance(who, str) else who, sender.address, -sender.sends
+        )
+        if delays is None:
+            return now
+        times = now + delays[:, 0] * TICK
+        for place, recipient in self._listeners(who):
+            times[place] = self.in_order(sender.address, recipient, float(times[place]))
+        return times if len(times) > 1 else float(times[0])
+
+    def in_order(self, sender: Address, recipient: Address, time: float) -> float:
+        """Hold a message back until the one before it on its channel has arrived."""
+        if self._mean:
+            time = max(time, self._last_arrival.get((sender, recipient), time))
+            self._last_arrival[sender, recipient] = time
+        return time
+
+    def _listeners(self, who: Rows | str) -> list[tuple[int, Address]]:
+        if isinstance(who, str):
+            return [(0, who)] if who in self._directory else []
+        return [(place, who[place]) for place in self._directory.scripted_places(who)]
+
+    def deliver(self, message: Message, who: Rows | str, payload: Packed, known: Known) -> None:
+        listeners, arrival, scheduler = (
+            self._listeners(who),
+            unpack(message.arrival),
+            self._scheduler,
+        )
+        if not listeners:
+            name = name_of(who if isinstance(who, str) else who[0])
+            scheduler.hints["unheard"] = f"A message went to {name}, who has no script to read it."
+        if arrival is None:
+            return
+        order = self._directory.order(message.author)
+        for place, recipient in listeners:
+            time = arrival if isinstance(message.arrival, float) else float(arrival[place])
+            if recipient in scheduler.scripts:  # one that is played back hears nothing
+                envelope = Envelope(
+                    message.author, recipient, message.round, unpack(payload, known), payload
+                )
+                scheduler.post(time, order, scheduler.deliver, envelope)

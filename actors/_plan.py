@@ -7,8 +7,11 @@ from typing import Any
 
 import attrs
 
-from ..mechanisms import ParameterError
-from ..transcripts.records import Kind, Model
+from ..mechanisms import Bounds, ParameterError
+from ..transcripts import pack, unpack
+from ..transcripts.records import Header, Kind, Model
+from ._errors import ModelError
+from .data import as_domain
 
 Script = Callable[..., Awaitable[Any]]
 Hook = Callable[..., Any]
@@ -85,7 +88,7 @@ class Plan:
 
     def fill(
         self, function: Callable[..., Any], values: Mapping[str, Any], skip: int = 0
-    ) -> Callable[..., Any]:
+    ) -> partial[Any]:
         """`function`, given the values that it names after its first `skip` arguments."""
         named = [*named_parameters(function).values()][skip:]
         for lacking in (p.name for p in named if p.default is p.empty and p.name not in values):
@@ -96,6 +99,28 @@ class Plan:
     def hook(self, name: str, values: Mapping[str, Any]) -> Any:
         hook = self.hooks[name]
         return self.fill(hook, values)() if callable(hook) else hook
+
+
+def check_nesting(inner: Plan, values: Mapping[str, Any], outer: Header) -> None:
+    """Only a protocol's leading script runs inside another, so the outer must keep its promises."""
+
+    def refuse(what: str) -> ModelError:
+        return ModelError(f"{inner.name} relies on {what}. Declare that on {outer.protocol} too.")
+
+    for role in [*inner.scripts][1:]:
+        if role not in outer.scripted:
+            raise refuse(f"a script for {role}")
+    if outer.users:
+        return  # local privacy holds whatever the data is
+    neighbours = str(inner.hook("neighbours", values)).replace("_", "-")
+    if neighbours != outer.neighbours:
+        raise refuse(f"neighbours={neighbours!r}")
+    wanted, given = as_domain(inner.hook("domain", values)), unpack(outer.domain)
+    fits = wanted is None or pack(wanted) == outer.domain
+    if isinstance(wanted, Bounds) and isinstance(given, Bounds):
+        fits = wanted.low <= given.low and given.high <= wanted.high
+    if not fits:  # a declared sensitivity may rest on it
+        raise refuse(f"domain={wanted!r}")
 
 
 def _merged(named: list[list[inspect.Parameter]]) -> dict[str, inspect.Parameter]:

@@ -1,4 +1,4 @@
-"""The world of a replay: releases come from the transcript, and deeds are checked against it."""
+"""The log of a replay: it compares each record with the transcript's, and plays back the rest."""
 
 import sys
 import traceback
@@ -7,25 +7,25 @@ from collections.abc import Callable, Container
 from typing import Any, NoReturn
 
 from ..mechanisms import Mechanism
-from ..transcripts import Glossary, Transcript, alike, read_arrival, unpack
+from ..transcripts import Glossary, Known, Transcript, alike, read_arrival, unpack
 from ..transcripts.records import (
     Address,
     Ask,
     Collected,
     Deed,
-    Definition,
-    Group,
+    Fingerprint,
+    Keyed,
     Message,
+    Query,
     Release,
     Reply,
+    Table,
 )
-from ._asking import Asking
-from ._deadlock import script_line
-from ._errors import Halt
 from ._questions import Question
-from ._runtime import Runtime
-from ._seats import Seat
-from ._world import Disclosure, World
+from ._recording import Log
+from ._runtime import Wiring
+from ._scheduler import line_of, script_line
+from .devices import DeviceRequest
 
 Watch = Callable[[int, Question[...], Mechanism], None]
 
@@ -37,115 +37,135 @@ class Divergence(Exception):
         self.index, self.recorded, self.replayed, self.line = index, recorded, replayed, line
 
 
-class Playback(World):
-    """Deeds of `played` actors are posted at the step in which they were recorded."""
+class AllMet(Exception):
+    """Ends the replay of a party who does not lead, once its last record is matched."""
+
+
+class Playback(Log):
+    """Records of `played` actors are posted at the step in which they were made.
+
+    Attributes:
+        read: How many of the transcript's records have been taken in.
+        unchecked: The questions whose fingerprints were made by another method than ours.
+    """
 
     def __init__(
         self,
         transcript: Transcript,
-        runtime: Runtime,
-        asking: Asking,
+        wiring: Wiring,
         played: Container[Address],
+        known: Known,
         watch: Watch | None,
     ) -> None:
-        self._runtime, self._asking, self._played = runtime, asking, played
-        self._widths: dict[str, int] = {}
-        self._watch, self._consulted = watch, dict[int, Disclosure]()
-        self.recorded, self.replayed = Glossary(runtime.header), Glossary(runtime.header)
-        self._deeds = transcript.deeds(self.recorded)
-        self._next, self.read = next(self._deeds, None), 0
+        header = transcript.header
+        _, self._scheduler, self._transport, self._collector = wiring
+        self._leader, self._played, self._known, self._watch = header.leader, played, known, watch
+        self.recorded, self.replayed = Glossary(header), Glossary(header)
+        self._records = transcript.deeds(self.recorded)
+        self._next, self.read = next(self._records, None), 0
         self._due: dict[Address, deque[tuple[int, Deed]]] = {}
+        self._requests: dict[int, DeviceRequest] = {}
+        self.unchecked: dict[str, None] = {}
 
     def _load(self) -> bool:
-        """Take in the next deed, if its step has come."""
-        deed, conductor = self._next, self._runtime.conductor
-        if deed is None or (deed.time, deed.step) > (conductor.clock.now, conductor.step):
+        """Take in the next record, if its step has come."""
+        record, scheduler = self._next, self._scheduler
+        if record is None or (record.time, record.step) > (scheduler.clock.now, scheduler.step):
             return False
-        if deed.author not in self._played:
-            if deed.author not in self._due:
-                self._due[deed.author] = deque()
-            self._due[deed.author].append((self.read, deed))
-        elif isinstance(deed, Message) and not deed.private:
-            who = self.recorded.audience(deed.to)
-            read_arrival(deed, who)
-            self._runtime.deliver(deed, who, deed.payload, self._runtime.known)
-        elif isinstance(deed, Reply):
-            self._asking.deliver(deed, None)
-        self._next, self.read = next(self._deeds, None), self.read + 1
+        if record.author in self._due:
+            self._due[record.author].append((self.read, record))
+        elif record.author not in self._played:
+            self._due[record.author] = deque([(self.read, record)])
+        elif isinstance(record, Message) and not record.private:
+            who = self.recorded.audience(record.to)
+            read_arrival(record, who)
+            self._transport.deliver(record, who, record.payload, self._known)
+        elif isinstance(record, Reply):
+            self._collector.deliver(record, None)
+        self._next, self.read = next(self._records, None), self.read + 1
         return True
 
-    def _upcoming(self, author: Address, ahead: int) -> Deed | None:
+    def upcoming(self, author: Address, ahead: int) -> Deed | None:
         while len(self._due.get(author, ())) <= ahead:
             if not self._load():
                 return None
         return self._due[author][ahead][1]
 
-    def consult(self, seat: Seat, disclosure: Disclosure, ahead: int = 0) -> None:
-        deed = self._upcoming(seat.address, ahead)
-        if isinstance(deed, (Ask, Release)) and deed.query.name == disclosure.query.name:
-            self._widths[deed.query.name] = deed.query.width
-        # An ask that was refused is in no record, so it is taken to be as wide as the last.
-        disclosure.query.width = self._widths.get(disclosure.query.name, 0)
-        if self._watch:
-            self._consulted[id(disclosure.query)] = disclosure
+    def was_table(self, author: Address, ahead: int, name: str) -> bool | None:
+        record = self.upcoming(author, ahead)
+        if not isinstance(record, (Ask, Release)) or record.query.name != name:
+            return None
+        return isinstance(self.recorded.source(record.query), Table)
 
-    def randomize(self, disclosure: Disclosure, author: Address, number: int) -> None:
-        return None
+    def hear(self, request: DeviceRequest, query: Query) -> None:
+        """Keep a question for `watch`, until its record has matched."""
+        self._requests[id(query)] = request
 
-    def define(self, record: Definition | Group) -> None:
+    def define(self, record: Keyed) -> None:
         self.replayed.learn(record)
 
-    def write(self, seat: Seat, deed: Deed, weight: int = 0) -> None:
-        recorded = self._upcoming(seat.address, 0)
-        if recorded is None:
-            is_its_own = self._next is not None and self._next.author == seat.address
-            self._diverge(seat, self.read, self._next if is_its_own else None, deed)
-        index, _ = self._due[seat.address].popleft()
-        if recorded != deed and not self._nearly(recorded, deed):
-            self._diverge(seat, index, recorded, deed)
-        if self._watch and isinstance(deed, (Ask, Release)):
-            disclosure = self._consulted.pop(id(deed.query))
-            self._watch(index, disclosure.question, disclosure.instance.mechanism)
+    def write(self, record: Deed, weight: int = 0) -> None:
+        due = self._due.get(record.author)
+        if not due and self.upcoming(record.author, 0) is None:
+            is_its_own = self._next is not None and self._next.author == record.author
+            self._diverge(self.read, self._next if is_its_own else None, record)
+        index, recorded = (due or self._due[record.author]).popleft()
+        if recorded != record and not self._nearly(recorded, record):
+            self._diverge(index, recorded, record)
+        if self._watch and isinstance(record, (Ask, Release)):
+            request = self._requests.pop(id(record.query))
+            self._watch(index, request.question, request.priced.mechanism)
 
-    def _nearly(self, recorded: Deed, deed: Deed) -> bool:
-        """Equal but for the last bits of floats, which also move a mechanism's key."""
-        if isinstance(recorded, Ask | Release) and isinstance(deed, Ask | Release):
+    def _nearly(self, recorded: Deed, record: Deed) -> bool:
+        """Equal but for the last bits of floats, which also move the key of what holds them."""
+        if isinstance(recorded, Ask | Release) and isinstance(record, Ask | Release):
             theirs = self.recorded.definitions.get(recorded.query.mechanism)
-            ours = self.replayed.definitions[deed.query.mechanism]
+            ours = self.replayed.definitions[record.query.mechanism]
             if theirs is not None and alike(theirs.mechanism, ours.mechanism):
                 self.replayed.definitions[theirs.key] = theirs
-                deed.query.mechanism = theirs.key
-        return alike(recorded, deed)
+                record.query.mechanism = theirs.key
+            if self._has_same_source(recorded.query, record.query):
+                record.query.source = recorded.query.source
+        return alike(recorded, record)
 
-    def disclose(
-        self, seat: Seat, deed: Collected | Release | Reply, produce: Callable[[], Any]
-    ) -> Any:
-        deed.values = getattr(self._upcoming(seat.address, 0), "values", None)
-        self.write(seat, deed)
-        return unpack(deed.values, self._runtime.known)
+    def _has_same_source(self, recorded: Query, replayed: Query) -> bool:
+        theirs, ours = self.recorded.source(recorded), self.replayed.source(replayed)
+        if isinstance(theirs, Table) and isinstance(ours, Table):
+            return alike([theirs.codes, theirs.runs], [ours.codes, ours.runs])
+        are_code = isinstance(theirs, Fingerprint) and isinstance(ours, Fingerprint)
+        if are_code and theirs.method != ours.method:  # pyright: ignore
+            self.unchecked[recorded.name] = None
+            return True
+        return recorded.source is None  # format 1 has nothing to compare
 
-    def _diverge(self, seat: Seat, index: int, recorded: Deed | None, deed: Deed) -> NoReturn:
+    def write_values(self, record: Collected | Release | Reply, values: Any) -> Any:
+        record.values = getattr(self.upcoming(record.author, 0), "values", None)
+        self.write(record)
+        return unpack(record.values, self._known)
+
+    def _diverge(self, index: int, recorded: Deed | None, record: Deed) -> NoReturn:
         line = script_line(traceback.walk_stack(sys._getframe()))  # pyright: ignore[reportPrivateUsage]
-        self._runtime.failures.append((index, Divergence(index, recorded, deed, line)))
-        seat.task = None
-        raise Halt
+        actor = self._scheduler.actors[record.author]
+        self._scheduler.halt(actor, Divergence(index, recorded, record, line), rank=index)
 
     def end_step(self) -> None:
         """Once the leader has returned, `replay` reports what is left, beside the result."""
-        if self._runtime.failures:
+        failures, actors = self._scheduler.failures, self._scheduler.actors
+        if failures:
             return
         self._due = {author: due for author, due in self._due.items() if due}
         while not self._due and self._load():
             pass
-        if self._due and self._runtime.seats[self._runtime.header.leader].is_active:
-            index, deed = self.first_unmet()
-            seat = self._runtime.seats.get(deed.author) if deed else None
-            frames = list(seat.task.iter_await_frames()) if seat and seat.task else []
-            failure = Divergence(index, deed, None, script_line(reversed(frames)))
-            self._runtime.failures.append((index, failure))
+        index, record = self.first_unmet()
+        if self._leader not in actors and record is None:
+            failures.append((index, AllMet()))
+        elif record and self._due and (self._leader not in actors or actors[self._leader].task):
+            failures.append(
+                (index, Divergence(index, record, None, line_of(actors.get(record.author))))
+            )
 
     def first_unmet(self) -> tuple[int, Deed | None]:
-        """The earliest recorded deed that no script has matched yet."""
+        """The earliest record that no script has matched yet."""
         waiting = [due[0] for due in self._due.values() if due]
         return min(waiting, key=lambda entry: entry[0]) if waiting else (self.read, self._next)
 

@@ -5,8 +5,8 @@ spelled out and the header holds the party's input and key. It is made only on r
 """
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,8 @@ from msgspec.structs import replace
 from ..mechanisms import ParameterError
 from ..transcripts import Glossary, Packed, Transcript, Writer, pack, unpack
 from ..transcripts.records import Address, Ask, Collected, Deed, Header, Message, Owner, Record
-from ._asking import Asking
-from ._containers import as_data
-from ._devices import Devices
-from ._parsing import Holding
-from ._playback import Playback, Watch
-from ._runtime import Runtime
-
-Location = str | os.PathLike[str]
-Wanted = Mapping[str, Location | None] | Iterable[str]
-"""The parties whose views to keep; as a mapping, each with a file to save it to."""
+from ._options import Location, Wanted
+from .devices import Devices
 
 
 class PrivateView:
@@ -94,13 +86,14 @@ class PrivateView:
         self.transcript.save(path)
 
     def _records(self) -> Iterator[Record]:
-        glossary, defined = Glossary(self._run.header), 0
+        glossary, defined = Glossary(self._run.header), Counter[int]()
         spelled_out = {role: deque[Message]() for role in glossary.header.roles}
         for message in self._messages:
             spelled_out[str(message.author)].append(message)
         for deed in self._run.deeds(glossary):
-            yield from [*glossary.definitions.values()][defined:]
-            defined = len(glossary.definitions)
+            for keyed in (glossary.definitions, glossary.sources):
+                yield from (keyed[key] for key in [*keyed][defined[id(keyed)] :])
+                defined[id(keyed)] = len(keyed)
             if _concerns(self.party, deed):
                 yield spelled_out[str(deed.author)].popleft() if isinstance(deed, Message) else deed
 
@@ -148,8 +141,7 @@ class Witness:
         self._messages.sort(key=lambda deed: (deed.time, deed.step, order[deed.author]))
         views: dict[str, PrivateView] = {}
         for party, path in self._paths.items():
-            rows = devices.holdings[party].data.arrays(slice(None))
-            owner = Owner(party, pack(rows), devices.key_of(party))
+            owner = Owner(party, pack(devices.input_of(party)), devices.key_of(party))
             views[party] = PrivateView(
                 owner, run, [m for m in self._messages if _concerns(party, m)]
             )
@@ -158,49 +150,13 @@ class Witness:
         return views
 
 
-class OwnDevice(Devices):
-    """A party's input and coins, as its view has them."""
-
-    def __init__(self, owner: Owner) -> None:
-        self.holdings = {owner.party: Holding(as_data(unpack(owner.input)))}
-        self._key = owner.key
-
-    def key_of(self, address: Address) -> bytes:
-        return self._key
-
-
-class AllMet(Exception):
-    """Ends the replay of a party who does not lead, once its last record is matched."""
-
-
-class ViewPlayback(Playback):
-    """Reruns a view's owner, whose private messages are compared in full."""
-
-    def __init__(
-        self,
-        transcript: Transcript,
-        runtime: Runtime,
-        asking: Asking,
-        played: set[Address],
-        watch: Watch | None,
-    ) -> None:
-        super().__init__(transcript, runtime, asking, played, watch)
-        runtime.hear = _spell_out
-
-    def end_step(self) -> None:
-        super().end_step()
-        runtime = self._runtime
-        is_done = self.first_unmet()[1] is None and not runtime.failures
-        if is_done and runtime.header.leader in self._played:
-            runtime.failures.append((self.read, AllMet()))
-
-
-def _spell_out(deed: Message, payload: Packed) -> None:
-    deed.private, deed.payload = False, payload
-
-
 def others(header: Header, owner: Owner) -> dict[str, list[Address]]:
     """Those whom a view's replay plays back, under the reason."""
     result = "" if owner.party == header.leader else " (and so is the result)"
     reason = f"as this is {owner.party}'s view{result}"
     return {reason: [role for role in header.roles if role != owner.party]}
+
+
+def spell_out(message: Message, payload: Packed) -> None:
+    """In the replay of a view, its owner's private messages are compared in full."""
+    message.private, message.payload = False, payload

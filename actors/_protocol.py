@@ -1,18 +1,28 @@
 """A protocol: its scripts, its hooks, and the parameters that they name."""
 
 import inspect
+import warnings
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
-from ..mechanisms import ParameterError, positive
+import attrs
+import trio
+
+from ..mechanisms import Budget, Coins, ParameterError, positive, whole
 from ..transcripts import MODELS
-from ..transcripts.records import Model
-from ._bound import Bound
-from ._errors import ScriptError
-from ._plan import Hook, Plan, Script, named_parameters
+from ..transcripts.records import MAX_USERS, Model
+from ._errors import DataWarning, ScriptError
+from ._options import Options, Settings, budget_of
+from ._plan import Hook, Plan, Script, check_nesting, named_parameters
+from ._results import Instance, Run
+from ._roles import Actor
+from ._run import Launch
+from ._scheduler import off_loop
+from .data import Domains, as_data, as_domain, holding_of, taking_part
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
+_DEFAULT_USERS = 10_000
 
 
 class Protocol(Generic[R]):
@@ -34,7 +44,7 @@ class Protocol(Generic[R]):
     def __reduce__(self) -> str:
         return self.__qualname__  # other processes find it by name, as they do a function
 
-    def __call__(self, *args: Any, **parameters: Any) -> Bound[R]:
+    def __call__(self, *args: Any, **parameters: Any) -> "Bound[R]":
         known = self.plan.parameters
         if args:
             raise ParameterError(
@@ -48,6 +58,115 @@ class Protocol(Generic[R]):
         if parameters.get("epsilon") is not None:
             positive("epsilon", parameters["epsilon"])
         return Bound(self, parameters)
+
+
+@attrs.frozen(eq=False, repr=False)
+class Bound(Generic[R]):
+    """A protocol with its parameters: ready to run."""
+
+    protocol: Protocol[R]
+    parameters: dict[str, Any]
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
+        return f"{self.protocol.__name__}({given})"
+
+    def run(self, data: Any, **options: Unpack[Options]) -> Run[R]:
+        """Run on `data`: a row for each person, or for two parties a pair of such.
+
+        It works inside Jupyter, asyncio and trio too. An error carries the `transcript` so far.
+        """
+        launch = Launch(self.protocol.plan, self.parameters, data, Settings(**options))
+        return _warned(off_loop(launch.run, launch.interrupt))
+
+    async def run_async(self, data: Any, **options: Unpack[Options]) -> Run[R]:
+        """`run`, for trio. Cancelling stops the run, and leaves `out` cut but readable."""
+        launch = Launch(self.protocol.plan, self.parameters, data, Settings(**options))
+        outcome: list[Run[R] | BaseException] = []
+
+        def work() -> None:
+            try:
+                outcome.append(launch.run())
+            except BaseException as error:
+                outcome.append(error)
+
+        async def stop_when_cancelled() -> None:
+            try:
+                await trio.sleep_forever()
+            finally:
+                launch.interrupt()
+
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(stop_when_cancelled)
+                await trio.to_thread.run_sync(work)
+                nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if isinstance(outcome[0], BaseException):
+            raise outcome[0]
+        return _warned(outcome[0])
+
+    async def __call__(self, analyst: Any) -> R:
+        """Run the leading script inside another protocol, on anything that acts as its actor."""
+        plan = self.protocol.plan
+        values = plan.with_defaults(self.parameters)
+        if isinstance(analyst, Actor):
+            check_nesting(plan, values, analyst.header)
+        script = plan.fill(plan.scripts[plan.leader], values, skip=1)
+        return await script(analyst)
+
+    @property
+    def domain(self) -> Domains:
+        plan = self.protocol.plan
+        return as_domain(plan.hook("domain", plan.with_defaults(self.parameters)))
+
+    @property
+    def budget(self) -> Budget | None:
+        """What the protocol claims: its `budget=` hook, or else its `epsilon` and `delta`."""
+        plan = self.protocol.plan
+        return budget_of(plan, plan.with_defaults(self.parameters), None)
+
+    def rows(self, data: Any, *, parsed: bool = False) -> list[Any]:
+        """A column or table as a list of plain rows; if `parsed`, as questions would get them."""
+        held = as_data(data)
+        if parsed:
+            held = holding_of(held, self.domain).data
+        return held.plain(slice(None))
+
+    def population(self, data: Any, *, counts: Any = None, missing: Any = None) -> Instance:
+        """Check one column or table against the domain, and keep those who would take part.
+
+        Its `data` has a length, and `data.take(rows)` is a sample that `run` accepts.
+        """
+        rows, weights = taking_part(as_data(data), self.domain, counts, missing)
+        return Instance(rows, counts=weights)
+
+    def instance(self, users: int | None = None, *, seed: int | None = None) -> Instance:
+        """Sample data from the protocol's `instance=` hook."""
+        plan = self.protocol.plan
+        hook = plan.hooks["instance"]
+        if hook is None:
+            raise ParameterError(f"{plan.name} makes no sample data, so it needs data (--data).")
+        values = plan.with_defaults(self.parameters) | {"coins": Coins(seed).fork("instance")}
+        size = named_parameters(hook).get("users")
+        if users is not None:
+            if size is None:
+                raise ParameterError(f"The sample data of {plan.name} has no number of users.")
+            values["users"] = whole(
+                "users", users, most=None if plan.model == "central" else MAX_USERS
+            )
+        elif size is not None and size.default is size.empty:
+            values["users"] = _DEFAULT_USERS
+        made = plan.hook("instance", values)
+        return made if isinstance(made, Instance) else Instance(made)
+
+
+def _warned(run: Run[T]) -> Run[T]:
+    for notice in run.notices:
+        warnings.warn(notice, DataWarning, stacklevel=3)
+    return run
 
 
 def protocol(
@@ -115,8 +234,8 @@ def protocol(
         for name, each in scripts.items():
             _check_script(name, each)
         hooks = {"neighbours": neighbours, "domain": domain, "budget": budget, "notes": notes}
-        hooks |= {"instance": instance, "truth": truth, "error": error, "leaks": leaks}
-        hooks |= {"notices": notices}
+        hooks |= {"instance": instance, "truth": truth, "error": error}
+        hooks |= {"leaks": leaks, "notices": notices}
         return Protocol(Plan(script.__name__.replace("_", "-"), model, guarded, scripts, hooks))
 
     return decorate

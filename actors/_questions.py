@@ -1,13 +1,13 @@
 """Questions: the only code that sees data."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, Concatenate, Generic, ParamSpec, cast, overload
 
 import attrs
 import numpy as np
 
-from ..mechanisms import ParameterError, Rows, Sensitivity, as_call, positive
+from ..mechanisms import Coins, ParameterError, Rows, Sensitivity, as_call, positive
 from ..transcripts import Each
 from ._errors import ScriptError
 
@@ -52,12 +52,25 @@ class Question(Generic[P]):
     def __repr__(self) -> str:
         return as_call(self.name, self.parameters)
 
-    def answer(self, datum: Any) -> Any:
+    @property
+    def draws_coins(self) -> bool:
+        """True if it names `coins`, and its script has not given that name a value."""
+        return self.form.takes_coins and "coins" not in self.parameters
+
+    def answer(self, datum: Any, coins: Coins | None = None) -> Any:
         """The true answer for a datum that you hold: in a test, or inside another question."""
+        parameters = self.parameters
+        if self.draws_coins:
+            if coins is None:
+                raise ScriptError(
+                    f"The question {self.name} draws coins, so a datum alone does not settle its "
+                    f"answer. Ask real users, or pass coins: {self.name}.answer(datum, coins)."
+                )
+            parameters = parameters | {"coins": coins}
         if not self.form.vectorized:
-            return self.form.function(datum, **self.parameters)
+            return self.form.function(datum, **parameters)
         one: Any = {k: np.array([v]) for k, v in datum.items()} if hasattr(datum, "items") else None
-        return self.form.function(one or np.array([datum]), **self.parameters)[0]
+        return self.form.function(one or np.array([datum]), **parameters)[0]
 
     def check(self) -> None:
         form, given = self.form, self.parameters.keys()
@@ -99,13 +112,16 @@ def question(
 ) -> Any:
     """Mark a pure function `f(datum, *, parameters...)` as a question.
 
+    All that it reads besides the datum counts as public. To be random, it names `coins`, and
+    gets fresh secret `Coins` for each row that it answers.
+
     Args:
         vectorized: It takes an array of data (for a table, a mapping of columns) and returns an
-            array of answers. It is trusted not to mix rows.
+            array of answers. A run refuses it if a row's answer is seen to hang on other rows.
         sensitivity: It takes all of a curator's or party's rows and returns an integer, or a
             vector of them, which one person moves by at most this much in the L1 norm. That is
             a claim, and may be a function of the question's parameters. If the function names
-            `counts`, it gets each row's multiplicity; if `coins`, fresh secret `Coins`.
+            `counts`, it gets each row's multiplicity.
         l2_sensitivity: The same in the L2 norm, if that is smaller. Gaussian noise uses it.
     """
     if l2_sensitivity is not None and sensitivity is None:
@@ -117,14 +133,18 @@ def question(
         _, *rest = inspect.signature(function).parameters.values()
         named = {p.name: p.default for p in rest if p.kind is not p.VAR_KEYWORD}
         is_open = len(named) < len(rest)
-        supplied = named.keys() & (() if sensitivity is None else ("counts", "coins"))
+        supplied = named.keys() & ("counts", "coins")
+        if sensitivity is None:  # a row has no counts, and `coins=3` is a parameter like any other
+            supplied &= {"coins"} if _is_unset(named.get("coins")) else set()
         named = {name: default for name, default in named.items() if name not in supplied}
         defaults = {k: v for k, v in named.items() if v is not inspect.Parameter.empty}
         form = Form(
             name=function.__name__,
             function=function,
             required=frozenset(named.keys() - defaults.keys()),
-            allowed=None if is_open else frozenset(named),
+            allowed=None
+            if is_open
+            else frozenset(named.keys() | (supplied if sensitivity is None else ())),
             vectorized=vectorized,
             l1=sensitivity,
             l2=l2_sensitivity,
@@ -134,6 +154,10 @@ def question(
         return Question(form, defaults)
 
     return decorate if function is None else decorate(function)
+
+
+def _is_unset(default: Any) -> bool:
+    return default is None or default is inspect.Parameter.empty
 
 
 @question
@@ -151,3 +175,18 @@ def each(values: Iterable[Any]) -> Any:
     if hasattr(values, "__array__"):
         return Each(np.asarray(values))
     return Each(list(values))
+
+
+def has_each(question: Question[...]) -> bool:
+    return Each in map(type, question.parameters.values())
+
+
+def narrowed(question: Question[...], places: Sequence[int]) -> Question[...]:
+    """The question as it is put to those at these places among the rows that are asked."""
+
+    def some(values: Any) -> Each:
+        is_array = isinstance(values, np.ndarray | Rows)
+        return Each(values[list(places)] if is_array else [values[place] for place in places])
+
+    own = {name: some(v.values) for name, v in question.parameters.items() if type(v) is Each}
+    return Question(question.form, question.parameters | own) if own else question

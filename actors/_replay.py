@@ -17,23 +17,22 @@ from ..transcripts import (
     alike,
     brief,
     name_of,
-    pack,
     pack_named,
     unpack_named,
 )
-from ..transcripts.records import Address, Deed, End, Message, Opened
-from ._asking import Asking
-from ._bound import Bound
-from ._cast import is_solo
-from ._deadlock import script_line
-from ._launch import parts_of
-from ._performance import Performance
+from ..transcripts.records import Address, Ask, Deed, End, Message, Opened, Release
+from ._addresses import Directory, is_solo
 from ._plan import Plan
-from ._playback import Divergence, Playback, Watch
-from ._private_views import AllMet, OwnDevice, ViewPlayback, others
-from ._protocol import Protocol
+from ._playback import AllMet, Divergence, Playback, Watch
+from ._private_views import others, spell_out
+from ._protocol import Bound, Protocol
 from ._questions import Question
-from ._runtime import Runtime
+from ._roles import perform
+from ._run import filled_scripts
+from ._runtime import Runtime, wire
+from ._scheduler import script_line
+from ._tables import Tables
+from .devices import RecordedDevices
 
 
 @attrs.frozen
@@ -63,6 +62,9 @@ class Replay:
         difference: Where they did not. A cut transcript that agrees as far as it goes has none.
         records: How many records agreed.
         played_back: The actors who could not be rerun, by reason. Their records are unchecked.
+        rerun: The actors whose scripts were rerun.
+        unchecked: Questions whose code could not be compared, because its source was not at hand
+            in the run or in the replay.
     """
 
     matches: bool
@@ -70,6 +72,8 @@ class Replay:
     difference: Difference | None
     records: int
     played_back: dict[str, list[Address]]
+    rerun: list[Address] = attrs.Factory(list[Address])
+    unchecked: list[str] = attrs.Factory(list[str])
 
     def __str__(self) -> str:
         if self.difference:
@@ -80,13 +84,28 @@ class Replay:
             )
         elif not self.records and self.played_back:
             verdict = "No script could be rerun, so only the file's hash chain was checked."
+        elif self.played_back:
+            played = [actor for actors in self.played_back.values() for actor in actors]
+            verdict = (
+                f"The replay matches for {_listed(self.rerun)} only, who could be rerun; "
+                f"{_listed(played)} could only be played back."
+            )
         else:
             verdict = f"The replay matches: {self.records:,} records, and the result."
         lines = [verdict]
         for reason, actors in self.played_back.items():
-            more = f" and {len(actors) - 4:,} more" if actors[4:] else ""
-            lines.append(f"Played back, {reason}: {', '.join(map(name_of, actors[:4]))}{more}.")
+            lines.append(f"Played back, {reason}: {_listed(actors)}.")
+        if self.unchecked:
+            lines.append(
+                f"The code of {', '.join(self.unchecked)} was not compared: its source was not at "
+                "hand both in the run and now."
+            )
         return "\n".join(lines)
+
+
+def _listed(actors: list[Address]) -> str:
+    more = f" and {len(actors) - 4:,} more" if actors[4:] else ""
+    return ", ".join(map(name_of, actors[:4])) + more
 
 
 def replay(
@@ -112,16 +131,25 @@ def replay(
     played = {actor for actors in reasons.values() for actor in actors}
     if header.leader in played and not owner:
         return Replay(not transcript.cut, transcript.result, None, 0, reasons)
-    runtime = Runtime(header, plan.scripts)
-    runtime.known = _known(plan)
-    values = plan.with_defaults(unpack_named(header.parameters, runtime.known) | bound.parameters)
-    parts = {a: part for a, part in parts_of(plan, values, header, {}).items() if a not in played}
-    asking = Asking(runtime)
-    world, device = (ViewPlayback, OwnDevice(owner)) if owner else (Playback, None)
-    playback = runtime.world = world(transcript, runtime, asking, played, watch)
+    known = _known(plan)
+    values = plan.with_defaults(unpack_named(header.parameters, known) | bound.parameters)
+    scripts = {a: s for a, s in filled_scripts(plan, values, header, {}).items() if a not in played}
+    wiring = wire(header, Directory(header, plan.scripts), scripts)
+    playback = Playback(transcript, wiring, played, known, watch)
+    runtime = Runtime(
+        header,
+        wiring,
+        Tables(header),
+        RecordedDevices(playback.upcoming, header.leader, owner, watch and playback.hear),
+        playback,
+        known=known,
+        overhear=owner and spell_out,
+        is_checked=transcript.version > 1,
+    )
+    rerun = [*scripts]
     result = difference = None
     try:
-        result = Performance(runtime, asking, device, parts).play()
+        result = perform(runtime)
     except AllMet:
         if transcript.cut:
             return Replay(False, None, None, playback.read, reasons)
@@ -134,13 +162,12 @@ def replay(
         line = script_line(reversed(list(traceback.walk_tb(error.__traceback__))))
         difference = _unmet(transcript, playback, f"{type(error).__name__}: {error}", line)
     else:
-        epsilon, delta = runtime.guard.ledger.most_spent() if header.guarded else (None, None)
+        end = runtime.end(result)
         if played:  # their releases were not charged again
-            epsilon, delta = transcript.epsilon, transcript.delta
-        end = End(pack(result), epsilon, delta)
+            end = End(end.result, transcript.epsilon, transcript.delta)
         if playback.first_unmet()[1] is not None or not alike(end, transcript.end):
             line = _first_line(plan)
-            difference = _unmet(transcript, playback, _ending(result, epsilon), line)
+            difference = _unmet(transcript, playback, _ending(result, end.epsilon), line)
     if (
         transcript.cut
         and difference
@@ -149,7 +176,9 @@ def replay(
     ):
         return Replay(False, None, None, playback.read, reasons)
     records = difference.index if difference else playback.read
-    return Replay(difference is None, result, difference, records, reasons)
+    return Replay(
+        difference is None, result, difference, records, reasons, rerun, [*playback.unchecked]
+    )
 
 
 def _unrunnable(transcript: Transcript) -> dict[str, list[Address]]:
@@ -212,6 +241,7 @@ def _describe(transcript: Transcript, index: int, deed: Deed, words: Glossary | 
     if words is not None:
         glossary.definitions |= words.definitions
         glossary.groups |= words.groups
+        glossary.sources |= words.sources
     when = f"round {deed.round}" + (f", at {deed.time:.6g} s" if deed.time else "")
     try:
         return f"{when}: {narrator.event(index, deed)}"
@@ -240,6 +270,9 @@ def _difference(transcript: Transcript, playback: Playback, found: Divergence) -
     replayed = _describe(transcript, index, found.replayed, playback.replayed)
     if found.recorded is None:
         return Difference(index, "extra", "nothing more from this actor here", replayed, line)
-    return Difference(
-        index, "differs", _describe(transcript, index, found.recorded), replayed, line
-    )
+    recorded = _describe(transcript, index, found.recorded)
+    if isinstance(found.recorded, Ask | Release) and isinstance(found.replayed, Ask | Release):
+        theirs, ours = found.recorded.query, found.replayed.query
+        if theirs.name == ours.name and theirs.source != ours.source and recorded == replayed:
+            replayed += f", but the question {ours.name} is not the one that ran: its code, or a value that it reads, has changed"
+    return Difference(index, "differs", recorded, replayed, line)

@@ -1,7 +1,7 @@
 """What a script is handed: its actor, through which it does everything."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar, overload
 
@@ -10,26 +10,26 @@ import trio
 from ..mechanisms import Answers, Coins, DeclaredMechanism, Mechanism, NoisyCount, Randomizer
 from ..transcripts import name_of
 from ..transcripts.records import Address, Header, encode
-from ._asking import HONEST, Asking, Request
-from ._cast import Who
-from ._devices import Devices
-from ._errors import ModelError, ScriptError
-from ._groups import Holder, Users
+from ._addresses import Holder, Users, Who
+from ._asking import HONEST
+from ._collecting import Request
+from ._errors import ModelError
 from ._network import Network
 from ._questions import Question
 from ._runtime import Runtime
-from ._seats import Seat, kinds_of
+from ._scheduler import ActorState, rare_collections
 
 T = TypeVar("T")
 E = TypeVar("E")
 Script = TypeVar("Script", bound=Callable[..., Any])
+_MANY_USERS = 1000
 
 
 class Actor:
     """What every role can do. A server, which holds no data, can do just this."""
 
-    def __init__(self, runtime: Runtime, asking: Asking, devices: Devices | None, seat: Seat):
-        self._runtime, self._asking, self._devices, self._seat = runtime, asking, devices, seat
+    def __init__(self, runtime: Runtime, state: ActorState) -> None:
+        self._runtime, self._state = runtime, state
 
     def __repr__(self) -> str:
         return f"<{name_of(self.address)}>"
@@ -37,7 +37,7 @@ class Actor:
     @property
     def address(self) -> Address:
         """What others send to: a user's row number, or a role's name."""
-        return self._seat.address
+        return self._state.address
 
     @property
     def header(self) -> Header:
@@ -75,20 +75,16 @@ class Actor:
     def private_coins(self) -> Coins:
         """Coins that nobody else knows. Only for functionalities and unguarded protocols."""
         if not isinstance(self, Functionality):
-            self._runtime.open_up(self._seat, "private coins")
-        return Coins.from_key(self._private().key_of(self.address))
-
-    def _private(self) -> Devices:
-        if self._devices is None:
-            raise ScriptError("A replay has no data and no private coins.")
-        return self._devices
+            self._runtime.open_up(self._state, "private coins")
+        return Coins.from_key(self._runtime.devices.key_of(self.address))
 
     async def send(self, to: Who, message: Any, *, private: bool = False) -> None:
         """Send a frozen copy of `message`. It never blocks; if cancelled, nothing was sent.
 
         A `private` message, like any to a functionality, is recorded by its size only.
         """
-        await self._runtime.send(self._seat, to, message, private)
+        await self._runtime.scheduler.checkpoint(self._state)
+        self._runtime.messaging.send(self._state, to, message, private)
 
     @overload
     async def receive(self, kind: type[T], *, sender: Address | None = None) -> T: ...
@@ -110,12 +106,7 @@ class Actor:
         self, kind: Any = object, *, sender: Address | None = None
     ) -> tuple[Address, Any]:
         """`receive`, giving (sender, message)."""
-        runtime = self._runtime
-        runtime.enter(self._seat)
-        kinds = kinds_of(kind)
-        for named in kinds:
-            runtime.known.setdefault(named.__qualname__.rpartition("<locals>.")[2], named)
-        envelope = await self._seat.receive(kinds, sender, runtime.known)
+        envelope = await self._runtime.messaging.receive(self._state, kind, sender)
         return envelope.sender, float(envelope.value) if kind is float else envelope.value
 
 
@@ -130,6 +121,15 @@ class Functionality(Actor):
 def functionality(script: Script) -> Script:
     """Mark a script in `roles=` as that of a `Functionality`, and not of a plain server."""
     script.__dict__["is_functionality"] = True
+    return script
+
+
+def on_message(script: Script) -> Script:
+    """Mark a user's script that begins by receiving, so that it starts with their first message.
+
+    A user who never gets one then costs no task.
+    """
+    script.__dict__["starts_on_message"] = True
     return script
 
 
@@ -197,7 +197,12 @@ class _Asker(Actor):
         "users", and its reply is returned. Once sent, a question is charged even if its answer is
         lost or the call is cancelled.
         """
-        return (await self._asking.ask(self._seat, ((who, question, mechanism),), timeout, via))[0]
+        asking, state = self._runtime.asking, self._state
+        await self._runtime.scheduler.checkpoint(state)
+        is_one = who.__class__ is int and timeout is None and via is None
+        if is_one and (answers := asking.ask_one(state, who, question, mechanism)) is not None:  # pyright: ignore[reportArgumentType]
+            return answers
+        return (await asking.ask(state, ((who, question, mechanism),), timeout, via))[0]
 
     async def ask_all(
         self,
@@ -206,7 +211,8 @@ class _Asker(Actor):
         timeout: float | None = None,
     ) -> list[Any]:
         """Put several (who, question, mechanism) in one round. If one is refused, all are."""
-        return await self._asking.ask(self._seat, asks, timeout, None)
+        await self._runtime.scheduler.checkpoint(self._state)
+        return await self._runtime.asking.ask(self._state, asks, timeout, None)
 
 
 class Analyst(_Asker):
@@ -250,18 +256,17 @@ class User(Actor):
     @property
     def input(self) -> Any:
         """The raw datum. Only in unguarded protocols."""
-        self._runtime.open_up(self._seat, "its input")
-        return self._private().holdings[None].data.one(self.row)
+        self._runtime.open_up(self._state, "its input")
+        return self._runtime.devices.input_of(self.row)
 
     def release(self, question: Question[...], mechanism: Randomizer[E]) -> Answers[E]:
         """Answer a question about one's own datum. It is charged and recorded."""
-        return self._runtime.release(self._seat, question, mechanism)
+        return self._runtime.asking.release(self._state, question, mechanism)
 
     async def answer(self, request: Request, *, report: Any = HONEST) -> None:
         """Reply to the analyst's `ask`: as the device would, or with a made-up `report`."""
-        await trio.lowlevel.checkpoint_if_cancelled()
-        self._asking.answer(self._seat, request, report)
-        await trio.lowlevel.cancel_shielded_checkpoint()
+        await self._runtime.scheduler.checkpoint(self._state)
+        self._runtime.asking.answer(self._state, request, report)
 
 
 class Curator(Actor):
@@ -274,8 +279,8 @@ class Curator(Actor):
     @property
     def input(self) -> Any:
         """The raw rows: a read-only array, or a mapping of them. Only in unguarded protocols."""
-        self._runtime.open_up(self._seat, "its input")
-        return self._private().holdings[str(self.address)].expanded().data.arrays(slice(None))
+        self._runtime.open_up(self._state, "its input")
+        return self._runtime.devices.input_of(self.address)
 
     @overload
     def release(self, question: Question[...], mechanism: NoisyCount) -> Any: ...  # pyright: ignore[reportOverlappingOverload]
@@ -288,7 +293,7 @@ class Curator(Actor):
 
         A randomizer gives `Answers`, one for each row; other mechanisms work on the total.
         """
-        return self._runtime.release(self._seat, question, mechanism)
+        return self._runtime.asking.release(self._state, question, mechanism)
 
 
 class Party(Curator, _Asker):
@@ -303,3 +308,27 @@ class Party(Curator, _Asker):
         sizes = self._runtime.header.sizes
         name = next(name for name in sizes if name != self.address)
         return Holder(name, sizes[name])
+
+
+_ROLES: dict[str, type[Actor]] = {
+    "analyst": Analyst,
+    "curator": Curator,
+    "party": Party,
+    "server": Actor,
+    "functionality": Functionality,
+}
+
+
+def perform(runtime: Runtime, instruments: Sequence[trio.abc.Instrument] = ()) -> Any:
+    """Run every script with its actor. Returns the leader's result, or raises the first error."""
+    roles = runtime.header.roles
+
+    def role_of(state: ActorState) -> Actor:
+        role = _ROLES[roles[state.address]] if isinstance(state.address, str) else User
+        return role(runtime, state)
+
+    has_many = len(runtime.scheduler.scripts) > _MANY_USERS or (
+        runtime.devices.has_tasks and runtime.header.users > _MANY_USERS
+    )
+    with rare_collections(has_many):
+        return runtime.scheduler.run(role_of, runtime.log, runtime.devices.running, instruments)

@@ -2,13 +2,13 @@
 
 from typing import Any, TypeVar, Unpack
 
-from ._bound import Bound, Options
-from ._deadlock import script_line
-from ._launch import Launch
-from ._outcome import Run
-from ._performance import off_loop
-from ._settings import Settings
-from ._world import Intercept, Passage
+from ..mechanisms import ParameterError
+from ._options import Options, Settings
+from ._protocol import Bound
+from ._results import Run
+from ._run import Auditing, Launch
+from ._scheduler import off_loop, script_line
+from .devices import Intercept, Passage
 
 __all__ = ["Intercept", "Passage", "run_for_audit", "script_line"]
 
@@ -25,7 +25,17 @@ def run_for_audit(
     unchecked: bool = False,
     **options: Unpack[Options],
 ) -> Run[R]:
-    """`bound.run`, for an audit that holds the data. It needs a `seed`, and writes no file."""
-    more: Any = {"intercept": intercept, "public_seed": public_seed, "transparent": transparent}
-    launch = Launch(bound.protocol.plan, bound.parameters, data, Settings(**options, **more))
+    """`bound.run`, for an audit that holds the data. It protects nobody, so it needs a `seed`.
+
+    Args:
+        intercept: Sees every true answer, and decides what is released.
+        public_seed: Fixes the public coins, while `seed` varies the private ones.
+        transparent: The transcript spells out private messages too.
+        unchecked: Questions run on the data, and are neither tried out nor made tables.
+    """
+    settings = Settings(**options)
+    if settings.seed is None or settings.out is not None:
+        raise ParameterError("A run for an audit needs a seed, and writes no file.")
+    auditing = Auditing(intercept, public_seed, transparent, unchecked)
+    launch = Launch(bound.protocol.plan, bound.parameters, data, settings, auditing)
     return off_loop(launch.run, launch.interrupt)

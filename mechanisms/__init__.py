@@ -14,6 +14,7 @@ from ._estimates import Z95, Estimate
 from ._hashing import HadamardResponse, LocalHashing
 from ._ledger import Ledger, Refusal
 from ._memoised import Memoised
+from ._mixing import Mixer
 from ._oracle import Oracle
 from ._response import RandomizedResponse, encode_bits
 from ._row_coins import RowCoins
@@ -26,7 +27,7 @@ from ._table import TableRandomizer, randomizer
 from ._unary import UnaryEncoding
 from ._vectors import BallMean, BoxMean
 from ._window import BoundedMean
-from ._wrappers import AtMost, Repeated
+from ._wrappers import AtMost, Latch, Repeated
 
 __all__ = [
     "RAGGED",
@@ -51,10 +52,12 @@ __all__ = [
     "Estimate",
     "HadamardResponse",
     "HadamardSketch",
+    "Latch",
     "Ledger",
     "LocalHashing",
     "Mechanism",
     "Memoised",
+    "Mixer",
     "NoAnswersError",
     "NoisyCount",
     "Oracle",

@@ -14,6 +14,7 @@ import numpy as np
 from ._budgets import Cost
 from ._checks import Array, ParameterError
 from ._coins import Coins
+from ._mixing import Mixer
 from ._row_coins import RowCoins
 from ._rows import Rows
 
@@ -54,6 +55,11 @@ class Mechanism(ABC):
     @property
     def on_totals(self) -> bool:
         """True if a curator or party feeds it totals, through `counter`, and not single rows."""
+        return False
+
+    @property
+    def keeps_first_answer(self) -> bool:
+        """True if an instance repeats each person's first answer, whatever it is asked later."""
         return False
 
     def counter(self, coins: Coins) -> Counter:
@@ -116,6 +122,10 @@ class Randomizer(Mechanism, Generic[E]):
     def sampler(self, size: int, coins: Coins) -> Sampler:
         """Start an instance for rows 0..size-1. Override it to keep private state."""
         return lambda codes, rows, coins: self.draw(codes, coins)
+
+    def mixer(self) -> Mixer | None:
+        """A faster way to `sample` for one device alone. Only the library's own classes have one."""
+        return None
 
     def check_room(self, answers: int) -> None:
         """Refuse so many reports at once if they would not fit in a transcript's round."""

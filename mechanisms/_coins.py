@@ -7,6 +7,7 @@ every draw here is defined by the stream's bytes and by integer arithmetic alone
 import builtins
 import math
 import os
+import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cached_property
@@ -25,10 +26,14 @@ T = TypeVar("T")
 Size = int | tuple[int, ...]
 KEY_BYTES = 16
 _MOST_SPARE = 1024
+_FIRST_BYTES = 64
+_TWO_WORDS = struct.Struct("<QQ").unpack
 
 
 class Coins:
     """Random draws. With no seed the key comes from the operating system."""
+
+    _drawn = 0
 
     def __init__(self, seed: int | None = None) -> None:
         if seed is None:
@@ -50,7 +55,9 @@ class Coins:
 
     @cached_property
     def _stream(self) -> CipherContext:
-        return Cipher(self._cipher, modes.CTR(self._name)).encryptor()
+        stream = Cipher(self._cipher, modes.CTR(self._name)).encryptor()
+        stream.update(bytes(self._drawn))
+        return stream
 
     def fork(self, label: str | builtins.bytes) -> "Coins":
         """Independent coins, which depend on the label and not on what has been drawn here."""
@@ -65,8 +72,22 @@ class Coins:
         tweak = self.bytes(16) if label is None else sha256(self._name + b"rows" + label).digest()
         return RowCoins(self._encrypt, int.from_bytes(tweak[:16], "little"), rows)
 
+    def first_words(self, row: int, label: builtins.bytes) -> tuple[int, int]:
+        """The first two words that `for_rows` gives one row, with no call into numpy."""
+        tweak = int.from_bytes(sha256(self._name + b"rows" + label).digest()[:16], "little")
+        return _TWO_WORDS(self._encrypt((row ^ tweak).to_bytes(16, "little")))
+
     def bytes(self, count: int) -> builtins.bytes:
-        return self._stream.update(bytes(count))
+        start, end = self._drawn, self._drawn + count
+        if end > _FIRST_BYTES or count < 0:
+            drawn = self._stream.update(bytes(count))
+        else:  # most coins give only a few bytes, and opening their stream costs far more
+            first, counters = int.from_bytes(self._name), b""
+            for block in range(start >> 4, (end + 15) >> 4):
+                counters += ((first + block) % 2**128).to_bytes(16)
+            drawn = self._encrypt(counters)[start & 15 :][:count]
+        self._drawn = end
+        return drawn
 
     def words(self, size: Size) -> Array:
         """Uniform uint64, read-only."""
@@ -103,12 +124,13 @@ class Coins:
     def bernoulli(self, chance: float | Fraction | Array, size: Size) -> Array: ...
     def bernoulli(self, chance: float | Fraction | Array, size: Size | None = None) -> bool | Array:
         """True with the given chance: exactly for one draw, to within 2⁻⁵³ for many."""
-        if not np.all((chance >= 0) & (chance <= 1)):
+        is_chance = (chance >= 0) & (chance <= 1)
+        if is_chance is not True and not np.all(is_chance):
             raise ParameterError(f"A chance must lie between 0 and 1, not {chance!r}.")
         if size is not None:
             return self.uniform(size) < np.asarray(chance, float)
-        exact = chance if isinstance(chance, Fraction) else Fraction(float(chance))
-        return self.below(exact.denominator) < exact.numerator
+        hits, total = (chance if isinstance(chance, Fraction) else float(chance)).as_integer_ratio()
+        return self.below(total) < hits
 
     def choice(self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]

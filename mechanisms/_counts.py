@@ -1,6 +1,7 @@
 """Counts with exact discrete noise."""
 
 import math
+import operator
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
@@ -12,7 +13,9 @@ from ._base import Counter, Randomizer, Sensitivity
 from ._budgets import Cost
 from ._checks import AnswerError, Array, ParameterError, positive
 from ._coins import Coins
+from ._domains import BITS
 from ._estimates import Z95, Estimate
+from ._mixing import Mixer, stack_as
 from ._noise import discrete_gaussian, discrete_laplace
 from ._response import encode_bits
 from ._row_coins import RowCoins
@@ -81,6 +84,12 @@ class NoisyCount(Randomizer[Estimate]):
 
     def sample(self, codes: Array, coins: RowCoins) -> Array:
         return codes + self._noise(_ONE_ROW, coins)
+
+    def mixer(self) -> Mixer:
+        def noise(coins: RowCoins) -> list[int]:
+            return self._noise(_ONE_ROW, coins).tolist()
+
+        return Mixer(BITS.coder, noise, operator.add, stack_as(np.int64))
 
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         # Relative to a true 0, which keeps the digits that huge noise would swamp.

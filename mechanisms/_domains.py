@@ -5,7 +5,7 @@ A domain never comes from the data: which values occur is itself private.
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from numbers import Integral
 from typing import Any, cast
@@ -110,7 +110,9 @@ class Categories(Domain):
     def code(self, value: Any) -> int | None:
         """The position of exactly this value."""
         if isinstance(self.values, range):  # never spelled out: it may be long
-            number = value if type(value) is int else _as_number(value)
+            if type(value) is int:
+                return self.values.index(value) if value in self.values else None
+            number = _as_number(value)
             if number is None or isinstance(value, str) or number % 1:
                 return None
             return self.values.index(int(number)) if int(number) in self.values else None
@@ -118,6 +120,11 @@ class Categories(Domain):
             return self._codes.get(value)
         except TypeError:
             return None
+
+    @property
+    def coder(self) -> Callable[[Any], int | None]:
+        """`code`, as fast as can be. It may raise `TypeError` for a value that has no hash."""
+        return self.code if isinstance(self.values, range) else self._codes.get
 
     def parse(self, value: Any) -> Any:
         code = self.code(value)
@@ -274,6 +281,10 @@ class Bounds(Domain):
             raise AnswerError(f"{value!r} is not a number")
         clipped = min(max(number, self.low), self.high)
         return clipped if self._are_whole else float(clipped)
+
+    def clips(self, value: Any) -> bool:
+        number = _as_number(value)
+        return number is not None and not self.low <= number <= self.high
 
     @property
     def _are_whole(self) -> bool:

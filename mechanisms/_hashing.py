@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import attrs
@@ -10,10 +11,11 @@ import numpy as np
 from ._bits import parity, tally, walsh_hadamard
 from ._checks import Array, ParameterError, check_epsilon, whole
 from ._domains import Categories
+from ._mixing import Mixer, stack_as
 from ._oracle import Oracle, Shares, as_categories
 from ._reports import whole_numbers
 from ._row_coins import RowCoins
-from ._ticks import GRID, lie_ticks, log_ratio, respond
+from ._ticks import GRID, lie_ticks, log_ratio, respond, responder
 
 _MOST_MASKS = 16
 _CHUNK = 1 << 16
@@ -75,19 +77,42 @@ class LocalHashing(Oracle[Shares]):
     def report_bits(self) -> int:
         return self._masks * self._span.bit_length()
 
-    def sample(self, codes: Array, coins: RowCoins) -> Array:
+    def _noise(self, coins: RowCoins) -> tuple[Array, list[Array]]:
+        """Each row's word for the response, and a column for each mask."""
         masks, dtype = self._masks, self._dtype
         words = coins.words(1 + -(-masks * dtype.itemsize // 8))
         drawn = words[:, 1:].view(dtype.newbyteorder("<"))
-        columns = [drawn[:, j] & (self._span - 1) for j in range(masks)]
+        return words[:, 0], [drawn[:, j] & (self._span - 1) for j in range(masks)]
+
+    def sample(self, codes: Array, coins: RowCoins) -> Array:
+        masks, dtype, (words, columns) = self._masks, self._dtype, self._noise(coins)
         cells = np.zeros(len(codes), np.uint16)
         for j, mask in enumerate(columns):
             cells |= parity(mask & codes).astype(np.uint16) << j
-        cells = respond(cells, words[:, 0], self._ticks, 1 << masks)
+        cells = respond(cells, words, self._ticks, 1 << masks)
         reports = np.empty((len(codes), masks), dtype)
         for j, mask in enumerate(columns):
             reports[:, j] = mask << 1 | cells >> j & 1
         return reports
+
+    def mixer(self) -> Mixer:
+        noisy, places = responder(self._ticks, 1 << self._masks), range(self._masks)
+
+        def noise(coins: RowCoins) -> list[tuple[int, ...]]:
+            words, columns = self._noise(coins)
+            return list(zip(*(each.tolist() for each in (*columns, words)), strict=True))
+
+        def mix(code: int, noise: tuple[int, ...]) -> tuple[int, ...]:
+            cell = 0
+            for j in places:
+                cell |= ((noise[j] & code).bit_count() & 1) << j
+            return *noise[:-1], noisy(cell, noise[-1])
+
+        def stack(shown: list[tuple[int, ...]]) -> Array:
+            flat = np.fromiter(chain.from_iterable(shown), np.int64)
+            return self.accept(flat.reshape(len(shown), -1))
+
+        return Mixer(self.options.coder, noise, mix, stack)
 
     def supports(self, reports: Array, codes: Array) -> Array:
         marked = codes.astype(self._dtype) << 1 | 1
@@ -159,6 +184,16 @@ class HadamardResponse(Oracle[Shares]):
         columns = words[:, 1].astype(codes.dtype) & ((1 << self.report_bits) - 1)
         is_wrong = parity(columns & rows) ^ (words[:, 0] < self._ticks)
         return columns ^ (rows & ~codes) * is_wrong  # the row's lowest bit changes the parity
+
+    def mixer(self) -> Mixer:
+        ticks, last = self._ticks, (1 << self.report_bits) - 1
+
+        def mix(code: int, words: tuple[int, int]) -> int:
+            column, row = words[1] & last, code + 1
+            is_wrong = (column & row).bit_count() & 1 ^ (words[0] < ticks)
+            return column ^ (row & ~code) * is_wrong
+
+        return Mixer(self.options.coder, 2, mix, stack_as(self.options.dtype))
 
     def supports(self, reports: Array, codes: Array) -> Array:
         return parity(reports[:, None] & (codes.astype(self.options.dtype) + 1)) == 0

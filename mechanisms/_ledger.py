@@ -58,6 +58,15 @@ class _Tally:
             return self._common + (self._few.get(row, 0.0) if array is None else array.item(row))
         return self._common + self._spelled_out()[rows.selector]
 
+    def add_one(self, row: int, amount: float, limit: float) -> bool:
+        """`add` for one person, unless that would pass `limit`."""
+        array = self._spelled_out() if self._array is None else self._array
+        own = array.item(row)
+        if self._common + own + amount > limit:
+            return False
+        array[row] = own + amount
+        return True
+
     def add(self, rows: Rows, amount: float, undo: Undo | None) -> None:
         count = len(rows.numbers)
         if count == self._size:
@@ -105,6 +114,11 @@ class Ledger:
         if _any(fresh):
             self._spend(rows if isinstance(fresh, bool) else rows[fresh], cost, 1)
         served.add(rows, answers, self._undo)
+
+    def charge_one(self, row: int, epsilon: float) -> bool:
+        """A short cut for one person's pure cost. `False` charges nothing: ask `charge` why."""
+        is_simple = self._books == "pure" and self._size > 1
+        return is_simple and self._epsilon.add_one(row, epsilon, self._limit)
 
     def _spend(self, rows: Rows, cost: Cost, answers: int) -> None:
         books, epsilon, second = self._books, cost.epsilon * answers, 0.0
@@ -178,9 +192,9 @@ class Ledger:
         if outer is not None:
             outer += undo
 
-    def most_spent(self) -> tuple[float, float]:
+    def most_spent(self, among: Rows | None = None) -> tuple[float, float]:
         """The (ε, δ) of whoever lost most; δ is 0 where the pure costs fit the budget."""
-        everyone = Rows(range(self._size))
+        everyone = Rows(range(self._size)) if among is None else among
         epsilon, second = self._epsilon.held(everyone), self._second.held(everyone)
         if self._books in ("pure", "sum"):
             return float(np.max(epsilon)), float(np.max(second))

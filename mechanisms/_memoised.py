@@ -29,7 +29,8 @@ class Memoised(BitOracle):
     """Make one unary report at `epsilon`, keep it, and send a fresh noisy copy each time.
 
     All copies together cost `epsilon`, and one alone loses `report_epsilon` (by default half).
-    **Only a user's first answer is ever used**, so follow a value that moves with `AtMost`.
+    It serves one question for each user, and a run refuses a second; follow a value that moves
+    with `AtMost`.
     Copies share their memo's noise: estimate each round apart, and do not pool rounds.
     """
 
@@ -69,6 +70,10 @@ class Memoised(BitOracle):
 
     def cost(self, delta: float) -> Cost:
         return Cost.pure(self.epsilon, once=True)
+
+    @property
+    def keeps_first_answer(self) -> bool:
+        return True
 
     def _flips(self, _: Array, coins: RowCoins) -> Array:
         return random_bits(coins, len(self.options), self._flip_ticks, _COPY_BLOCK)

@@ -1,6 +1,7 @@
 """Randomized response, binary and k-ary (Warner 1965, doi:10.1080/01621459.1965.10480775)."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar, cast, overload
 
 import attrs
@@ -10,9 +11,10 @@ from ._bits import tally
 from ._checks import Array, check_epsilon
 from ._domains import BITS, Categories
 from ._estimates import Estimate, estimate_shares
+from ._mixing import Mixer, stack_as
 from ._oracle import Oracle, as_categories
 from ._row_coins import RowCoins
-from ._ticks import GRID, lie_ticks, log_ratio, respond
+from ._ticks import GRID, lie_ticks, log_ratio, respond, responder
 
 E = TypeVar("E", covariant=True)
 
@@ -99,6 +101,12 @@ class RandomizedResponse(Oracle[E]):
             return codes ^ (words < self._ticks)
         return respond(codes, words, self._ticks, len(self.categories))
 
+    def mixer(self) -> Mixer:
+        ticks, options = self._ticks, self.options
+        if self.categories is None:
+            return Mixer(options.coder, 1, lambda bit, word: bit ^ (word < ticks), stack_as(bool))
+        return Mixer(options.coder, 1, responder(ticks, len(options)), stack_as(options.dtype))
+
     def supports(self, reports: Array, codes: Array) -> Array:
         return reports[:, None] == codes
 
@@ -108,5 +116,9 @@ class RandomizedResponse(Oracle[E]):
     def estimate_from(self, reports: Array) -> E:
         if self.categories is not None:
             return super().estimate_from(reports)
-        yes = int(np.count_nonzero(reports))
-        return cast(E, Estimate(*estimate_shares(yes, len(reports), *self.rates)))
+        return cast(E, _share(int(np.count_nonzero(reports)), len(reports), self._ticks))
+
+
+@lru_cache(1024)  # a bandit estimates from one answer, round after round
+def _share(yes: int, total: int, ticks: int) -> Estimate:
+    return Estimate(*estimate_shares(yes, total, ticks / GRID, (GRID - 2 * ticks) / GRID))

@@ -5,6 +5,7 @@ two data that are to be told apart. Every approximation here errs toward a large
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import attrs
@@ -82,14 +83,23 @@ class ShuffledAnswers(Answers[E]):
     """One whole batch, as a shuffler gave it out: with no senders, and in a uniform order.
 
     A slice of it, or a sum with other answers, is plain `Answers`, for which nothing is claimed.
+
+    Attributes:
+        spent: Gives the (ε, δ) of all that any of those who were asked has said, this batch
+            included. A run or a transcript sets it; without it, the batch is taken to be all.
     """
+
+    spent: Callable[[], tuple[float, float]] | None = attrs.field(default=None, init=False)
 
     def __attrs_post_init__(self) -> None:
         if self.users is not None:
             raise ParameterError("Shuffled answers may not name their senders.")
 
     def central_epsilon(self, delta: float) -> float:
-        """`amplified_epsilon` for the reports that arrived. It covers this one question."""
+        """The central ε, at this δ, of all that these users have said in the run so far.
+
+        This batch counts at its `amplified_epsilon`, and every other answer at its full cost.
+        """
         cost = self.mechanism.cost(0.0)
         if cost.once:
             raise ParameterError(
@@ -98,4 +108,8 @@ class ShuffledAnswers(Answers[E]):
             )
         is_vector = self.reports.ndim > 1 + self.mechanism.report_axes
         local = cost.epsilon * (self.reports.shape[1] if is_vector else 1)
-        return amplified_epsilon(local, len(self), delta)
+        amplified = amplified_epsilon(local, len(self), delta)
+        total, total_delta = self.spent() if self.spent else (local, 0.0)
+        if total_delta:  # such a total is no sum, so this batch's part cannot be taken out
+            return total if total_delta <= delta else math.inf
+        return amplified + max(0.0, total - local)

@@ -14,10 +14,12 @@ import numpy as np
 from ._bits import bits_at, column_counts, overwrite, packed, tally, trimmed, unpacked
 from ._checks import AnswerError, Array, check_epsilon, whole
 from ._domains import Categories
+from ._mixing import Mixer, row_bytes, stack_bytes
 from ._oracle import Oracle, Shares, as_categories
 from ._row_coins import RowCoins
 from ._ticks import GRID, informative, lie_ticks, log_ratio
 
+_MOST_CARDS = 64
 _DENSE = 16  # a subset with at least one category in so many is kept as a mask of bits
 
 
@@ -83,6 +85,22 @@ class SubsetSelection(Oracle[Shares]):
         is_inside = coins.words(1)[:, 0] >= self._ticks
         draw = _draw_mask if self._is_mask else _draw_list
         return draw(codes, is_inside, len(self.options), self._size, coins)
+
+    def mixer(self) -> Mixer | None:
+        """Deals each device the report of every category. They share coins, so it sends one."""
+        k = len(self.options)
+        if k > _MOST_CARDS:
+            return None
+        size = -(-k // 8) if self._is_mask else self._size
+
+        def cards(coins: RowCoins) -> list[bytes]:
+            every = (self.draw(np.full(len(coins), code, np.uint8), coins) for code in range(k))
+            return row_bytes(np.hstack(list(every)))
+
+        def mix(code: int, cards: bytes) -> bytes:
+            return cards[code * size : (code + 1) * size]
+
+        return Mixer(self.options.coder, cards, mix, stack_bytes)
 
     def supports(self, reports: Array, codes: Array) -> Array:
         if self._is_mask:

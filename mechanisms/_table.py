@@ -1,6 +1,7 @@
 """Randomizers that users define by relative odds, with everything else derived from the table."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache, wraps
@@ -15,6 +16,7 @@ from ._budgets import Cost
 from ._checks import Array, ParameterError, is_number
 from ._domains import Categories
 from ._estimates import Estimate, estimate_mean
+from ._mixing import Mixer, stack_as
 from ._row_coins import RowCoins
 
 P = ParamSpec("P")
@@ -86,6 +88,15 @@ class TableRandomizer(Randomizer[Any]):
         for bit in reversed(range(self.report_bits)):
             found += (self._starts[codes, found + (1 << bit)] <= words) << bit
         return found.astype(self.outputs.dtype)
+
+    def mixer(self) -> Mixer:
+        starts, width = self._starts.reshape(-1).data, 1 << self.report_bits
+
+        def mix(code: int, word: int) -> int:
+            first = code * width
+            return bisect_right(starts, word >> 2, first, first + width) - first - 1
+
+        return Mixer(self.inputs.coder, 1, mix, stack_as(self.outputs.dtype))
 
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         with np.errstate(divide="ignore"):  # a report that no input gives is impossible

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from ._bits import bits_at, column_counts, overwrite, packed, random_bits, unpacked
 from ._checks import Array, check_epsilon
 from ._domains import Categories
+from ._mixing import Mixer, row_bytes, stack_bytes
 from ._oracle import Oracle, Shares, as_categories
 from ._reports import whole_numbers
 from ._row_coins import RowCoins
@@ -78,7 +80,25 @@ class UnaryEncoding(BitOracle):
     def bit_chances(self) -> tuple[int, int, int]:
         return GRID - self._ticks if self.symmetric else GRID // 2, self._ticks, GRID
 
+    def _other_bits(self, _: Array, coins: RowCoins) -> Array:
+        return random_bits(coins, len(self.options), self._ticks, block=1)
+
+    def _own_bits(self, coins: RowCoins) -> Array:
+        return coins.words(1)[:, 0] < self.bit_chances[0]
+
     def sample(self, codes: Array, coins: RowCoins) -> Array:
-        reports = random_bits(coins, len(self.options), self._ticks, block=1)
-        overwrite(reports, codes, coins.words(1)[:, 0] < self.bit_chances[0])
+        reports = self._other_bits(codes, coins)
+        overwrite(reports, codes, self._own_bits(coins))
         return reports
+
+    def mixer(self) -> Mixer:
+        def noise(coins: RowCoins) -> list[tuple[bytes, bool]]:
+            others = self.draw(np.zeros(len(coins)), coins, self._other_bits)
+            return list(zip(row_bytes(others), self._own_bits(coins).tolist(), strict=True))
+
+        def mix(code: int, noise: tuple[bytes, bool]) -> bytearray:
+            report, bit = bytearray(noise[0]), 1 << (code & 7)
+            report[code >> 3] = report[code >> 3] | bit if noise[1] else report[code >> 3] & ~bit
+            return report
+
+        return Mixer(self.options.coder, noise, mix, stack_bytes)

@@ -19,9 +19,10 @@ from ._budgets import Cost
 from ._checks import Array, ParameterError, check_epsilon, whole
 from ._domains import Bounds
 from ._estimates import Estimate, estimate_mean
+from ._mixing import Mixer, stack_as
 from ._reports import numbers, whole_numbers
 from ._row_coins import RowCoins
-from ._ticks import GRID, informative, lie_ticks, respond
+from ._ticks import GRID, informative, lie_ticks, respond, responder
 
 _MOST_SEARCHED = 64
 _MOST_STEPS = 2**20
@@ -111,6 +112,22 @@ class BoundedMean(Randomizer[Estimate]):
         if self.window > 1:
             truths += (noise - noise // self.window * self.window).astype(dtype)
         return respond(truths, noise, self._ticks, self.outputs)
+
+    def mixer(self) -> Mixer:
+        low, high, steps, window = float(self.low), float(self.high), self.steps, self.window
+        scale, noisy = steps / (high - low), responder(self._ticks, self.outputs)
+
+        def encode(answer: Any) -> float | None:
+            if answer.__class__ not in (float, int, bool) or not low <= answer <= high:
+                return None
+            return min((answer - low) * scale, steps)
+
+        def mix(code: float, words: tuple[int, int]) -> int:
+            below = int(code)
+            truth = below + (words[1] >> 11 < (code - below) * 2**53) + words[0] % window
+            return noisy(truth, words[0])
+
+        return Mixer(encode, 2, mix, stack_as(np.min_scalar_type(self.outputs)))
 
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         return np.log(self.chances(reports[:, None], codes))

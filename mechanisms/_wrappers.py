@@ -11,6 +11,7 @@ from ._budgets import Cost
 from ._checks import Array, ParameterError, probability, whole
 from ._coins import Coins
 from ._composition import composed_epsilon
+from ._mixing import Mixer
 from ._response import RandomizedResponse
 from ._row_coins import RowCoins
 from ._rows import Rows
@@ -49,6 +50,9 @@ class _Wrapper(Randomizer[E]):
 
     def sample(self, codes: Array, coins: RowCoins) -> Array:
         return self.mechanism.sample(codes, coins)
+
+    def mixer(self) -> Mixer | None:
+        return self.mechanism.mixer()
 
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         return self.mechanism.log_likelihood(reports, codes)
@@ -165,6 +169,19 @@ class AtMost(_Wrapper[E]):
             codes = np.where(codes == self.idle_code, guesses.astype(codes.dtype), codes)
         return inner.sample(codes if inner.categories else codes.view(bool), coins)
 
+    def mixer(self) -> Mixer:
+        inner, idle = self.mechanism.mixer(), self.idle_code
+        if self.default is not None:
+            return inner
+
+        def encode(answer: Any) -> int | None:
+            return idle if answer is None else inner.encode(answer)
+
+        def mix(code: int, words: tuple[int, int]) -> int:
+            return inner.mix(words[1] % idle if code == idle else code, words[0])
+
+        return Mixer(encode, 2, mix, inner.stack)
+
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         """Of one report, given the code that is left after the limit has had its say."""
         options = np.arange(len(self.mechanism.options))
@@ -173,14 +190,27 @@ class AtMost(_Wrapper[E]):
         return np.hstack([each, uniform])[:, codes]
 
     def sampler(self, size: int, coins: Coins) -> Sampler:
-        used, idle = np.zeros(size, np.min_scalar_type(self.limit)), self.idle_code
+        return Latch(self, size)
 
-        def release(codes: Array, rows: Rows, coins: RowCoins) -> Array:
-            speaks = codes != idle
-            if speaks.any():
-                so_far = used[rows.selector, None] + speaks.reshape(len(codes), -1).cumsum(axis=1)
-                used[rows.selector] = np.minimum(so_far[:, -1], self.limit)
-                codes = np.where(so_far.reshape(codes.shape) > self.limit, idle, codes)
-            return self.draw(codes, coins)
 
-        return release
+class Latch:
+    """The sampler of `AtMost`. It counts each row's answers that were not the default."""
+
+    def __init__(self, mechanism: AtMost[Any], size: int) -> None:
+        self._mechanism, self._limit, self._idle = mechanism, mechanism.limit, mechanism.idle_code
+        self._used = np.zeros(size, np.min_scalar_type(mechanism.limit))
+
+    def __call__(self, codes: Array, rows: Rows, coins: RowCoins) -> Array:
+        speaks, used = codes != self._idle, self._used
+        if speaks.any():
+            so_far = used[rows.selector, None] + speaks.reshape(len(codes), -1).cumsum(axis=1)
+            used[rows.selector] = np.minimum(so_far[:, -1], self._limit)
+            codes = np.where(so_far.reshape(codes.shape) > self._limit, self._idle, codes)
+        return self._mechanism.draw(codes, coins)
+
+    def admit(self, row: int, code: int) -> int:
+        """What is left of one answer after the limit, for a device that randomizes alone."""
+        if code == self._idle or self._used.item(row) == self._limit:
+            return self._idle
+        self._used[row] += 1
+        return code

@@ -10,13 +10,25 @@ from ._reading import Glossary, Narrator, read_arrival, read_reports
 from ._storage import replacing
 from ._summary import Summary
 from ._transcript import Transcript
-from ._values import Each, Foreign, Known, Packed, pack, pack_named, unpack, unpack_named
+from ._values import (
+    SPENT,
+    Each,
+    Foreign,
+    Known,
+    Packed,
+    fields_of,
+    pack,
+    pack_named,
+    unpack,
+    unpack_named,
+)
 from ._wording import brief, counted, name_of, plain, printable, shown_values
 from ._writer import Writer
 
 __all__ = [
     "LOCAL_MODELS",
     "MODELS",
+    "SPENT",
     "Answered",
     "Asked",
     "Each",
@@ -41,6 +53,7 @@ __all__ = [
     "alike",
     "brief",
     "counted",
+    "fields_of",
     "name_of",
     "pack",
     "pack_named",

@@ -42,7 +42,7 @@ class Listing:
         axes = [_values(each, points - 1 if names else _STEPS) for each in domains.values()]
         is_numbered = names == [str(number) for number in range(len(names))]
         form = header.row_form or ("value" if not names else "tuple" if is_numbered else "mapping")
-        if form == "nested" or not (axes and all(axes)) or (form == "value") == bool(names):
+        if form == "irregular" or not (axes and all(axes)) or (form == "value") == bool(names):
             return None
         return cls(form, names, axes, not any(type(each) is Bounds for each in domains.values()))
 

@@ -52,3 +52,13 @@ class Turns:
             self._spoke[rows.numbers[0] if len(rows.numbers) == 1 else rows.selector] = round
         elif self._once or self._together:
             self._everyone = round
+
+    def is_free(self, row: int) -> bool:
+        """True if this user may speak in any later round. It is the quick case of `breach`."""
+        return not self._everyone and (self._spoke is None or not self._spoke.item(row))
+
+    def note_one(self, row: int, round: int) -> None:
+        if self._spoke is not None:
+            self._spoke[row] = round
+        elif self._once or self._together:
+            self.note(Rows(range(row, row + 1)), round)

@@ -1,5 +1,6 @@
 """A transcript, opened for reading. Opening or reading one never runs code that it names."""
 
+import math
 import os
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from ._models import LOCAL_MODELS
 from ._reading import Glossary, Narrator
 from ._storage import Store, replacing
 from ._summary import Summary, summarize
-from ._values import unpack, unpack_named
+from ._values import SPENT, Known, unpack, unpack_named
 from ._views import seen_by
 from ._wording import printable
 from .records import Act, Address, Deed, End, Header, Model, Record
@@ -116,7 +117,7 @@ class Transcript:
     @property
     def result(self) -> Any:
         """The recorded result; `None` if cut. A script's own class comes back as `Foreign`."""
-        return None if self.end is None else unpack(self.end.result)
+        return None if self.end is None else unpack(self.end.result, self._known)
 
     @property
     def epsilon(self) -> float | None:
@@ -126,6 +127,11 @@ class Transcript:
     @property
     def delta(self) -> float | None:
         return None if self.end is None else self.end.delta
+
+    @property
+    def _known(self) -> Known:
+        spent = math.inf if self.epsilon is None else self.epsilon, self.delta or 0.0
+        return {SPENT: partial(tuple, spent)}
 
     @cached_property
     def summary(self) -> Summary:
@@ -171,7 +177,7 @@ class Transcript:
     def events(self) -> Iterator[Event]:
         """Everything that happened, in order, read as a stream."""
         if self._header is not None:
-            glossary = Glossary(self._header)
+            glossary = Glossary(self._header, self._known)
             narrator = Narrator(glossary)
             for index, deed in enumerate(self.deeds(glossary)):
                 yield narrator.event(index, deed)

@@ -25,6 +25,9 @@ Packed = Any
 Known = dict[str, Any]
 """Scripts' classes and functions by name. Packing fills it in, and unpacking reads it."""
 
+SPENT = "all that was spent"
+"""The entry of `Known` that gives any `ShuffledAnswers` their `spent`."""
+
 MAX_DEPTH = 32
 MAX_INTEGER_BITS = 14_000  # Python will not print a longer one
 MAX_USERS = 200_000_000
@@ -195,7 +198,10 @@ def _unpack(packed: Packed, known: Known, depth: int) -> Any:
         for field in attrs.fields(cast(Any, _LIBRARY[name])):
             if field.init and not _fits(fields.get(field.alias, field.default), field.type):
                 raise TranscriptError(f"The transcript's {name} has a malformed {field.alias}.")
-        return _LIBRARY[name](**fields)
+        built = _LIBRARY[name](**fields)
+        if name == "ShuffledAnswers":
+            built.spent = known.get(SPENT)
+        return built
     if tag == "cells":
         shape, is_text, *cells = parts
         array = np.fromiter((_unpack(cell, known, depth + 1) for cell in cells), object, len(cells))

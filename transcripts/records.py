@@ -22,7 +22,7 @@ TICK = 2.0**-20
 
 Model = Literal["noninteractive", "sequential", "full", "central", "two-party"]
 Kind = Literal["analyst", "curator", "party", "server", "functionality"]
-RowForm = Literal["value", "tuple", "mapping", "nested"]
+RowForm = Literal["value", "tuple", "mapping", "irregular"]
 Count = Annotated[int, Meta(ge=0)]
 Address = int | str
 """A user's row number, or another actor's name."""
@@ -70,7 +70,8 @@ class Header(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owner: Owner | None = None
     """Only in a party's private view, which is not public at all."""
     row_form: RowForm | None = None
-    """What holds a datum's cells, if there is a domain. Format 1 did not record it."""
+    """What holds a datum's cells, under a domain: "irregular" if cells hold further cells, or if
+    the parties' columns differ. Format 1 did not record it."""
 
     @property
     def leader(self) -> str:

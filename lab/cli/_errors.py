@@ -9,7 +9,7 @@ from .._tracebacks import places_of
 from ._output import clean
 
 _OURS = __name__.partition(".")[0] + "."
-_NAMED = ("ModelError", "BudgetError", "DeadlockError", "ScriptError")
+_NAMED = ("ModelError", "BudgetError", "DeadlockError", "ScriptError", "QuestionError")
 
 
 def explain(error: BaseException) -> str:

@@ -31,6 +31,8 @@ def main(arguments: list[str]) -> int:
                 "result": as_json(outcome.result),
                 "records": outcome.records,
                 "difference": plain(outcome.difference),
+                "rerun": outcome.rerun,
+                "unchecked": outcome.unchecked,
                 "played_back": outcome.played_back,
                 "caveats": transcript.caveats,
             }

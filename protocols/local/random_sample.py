@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import trio
 
-from ...actors import Analyst, User, protocol
+from ...actors import Analyst, User, on_message, protocol
 from ...mechanisms import Array, ParameterError, YesNo, whole
 from ._attributes import sample_rows, true_sums
 from ._bits import rank_of
@@ -58,6 +58,7 @@ def root_mean_square(result: Sample, truth: list[int]) -> float:
     return math.dist(result.sums, truth) / math.sqrt(len(truth))
 
 
+@on_message
 async def reveal_if_chosen(user: User) -> None:
     await user.receive(str)
     row = user.input

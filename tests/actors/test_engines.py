@@ -69,7 +69,7 @@ def test_auto_hands_a_long_run_over_to_batch_without_a_trace(monkeypatch):
             await analyst.ask(analyst.users, datum, RR)
 
     literal = run(lead, [True] * 10, seed=1)
-    monkeypatch.setattr("deniable.actors._launch._ANSWERS_BY_TASKS", 15)
+    monkeypatch.setattr("deniable.actors._run._ANSWERS_BY_TASKS", 15)
     handed_over = run(lead, [True] * 10, seed=1)
     assert (literal.engine, handed_over.engine) == ("tasks", "batch")
     assert literal.transcript.digest == handed_over.transcript.digest

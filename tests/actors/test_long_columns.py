@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from deniable.actors import _repeats
-from deniable.actors._containers import as_data
+from deniable.actors.data import as_data
 
 CONTAINERS = {
     "list": list,

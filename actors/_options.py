@@ -1,30 +1,58 @@
 """The keywords of a run, and what they make of the protocol's own declarations."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 import attrs
 import trio
 
 from ..mechanisms import Budget, ParameterError
-from ..transcripts import (
-    LOCAL_MODELS,
-    MODELS,
-)
+from ..transcripts import LOCAL_MODELS, MODELS
 from ..transcripts.records import Header, Model
 from ._errors import ModelError
 from ._network import Network
 from ._plan import Plan, Script
-from ._private_views import Wanted
-from ._world import Intercept
 
 Engine = Literal["auto", "tasks", "batch"]
-
+Location = str | os.PathLike[str]
+Wanted = Mapping[str, Location | None] | Iterable[str]
+"""The parties whose views to keep; as a mapping, each with a file to save it to."""
 
 MOST_TASKS_BY_DEFAULT = 10_000
-
-
 MAX_TASKS = 5_000_000
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `run` and `run_async`.
+
+    Attributes:
+        counts: Each row's multiplicity. Users are then numbered in a secret, random order.
+        seed: Makes the run repeatable, and so protects nobody.
+        engine: "tasks", "batch", or "auto": tasks where they are quick. All write one transcript.
+        model: Another local model to try the protocol under.
+        budget: A `Budget` or an ε, in place of the protocol's own.
+        scripts: Scripts for chosen users, by row.
+        network: Latency and dropouts.
+        out: A file to write as the run goes. One that exists is replaced only by a whole run.
+        missing: A public value for empty cells. Without it, those people take no part.
+        categories_from_data: Read `categories`, or `low` and `high`, from the data. That leaks.
+        views: Parties whose private views to keep in `run.views`: names, or `{name: file}`.
+        instruments: trio instruments that watch the run's tasks.
+    """
+
+    counts: Any
+    seed: int | None
+    engine: Engine
+    model: Model | None
+    budget: Budget | float | None
+    scripts: Mapping[int, Script] | None
+    network: Network | None
+    out: Location | None
+    missing: Any
+    categories_from_data: bool
+    views: Wanted | None
+    instruments: Sequence[trio.abc.Instrument]
 
 
 @attrs.frozen(kw_only=True)
@@ -41,15 +69,6 @@ class Settings:
     categories_from_data: bool = False
     views: Wanted | None = None
     instruments: Sequence[trio.abc.Instrument] = ()
-    public_seed: int | None = None
-    intercept: Intercept | None = None
-    transparent: bool = False
-
-    def __attrs_post_init__(self) -> None:
-        if self.seed is None and (self.intercept or self.public_seed is not None):
-            raise ParameterError("intercept and public_seed are for audits, and need a seed too.")
-        if self.transparent and (self.seed is None or self.out is not None):
-            raise ParameterError("transparent is for audits: it needs a seed, and writes no file.")
 
 
 def model_of(plan: Plan, wanted: Model | None) -> Model:

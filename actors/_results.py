@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import attrs
 import numpy as np
 
-from ..mechanisms import Estimate
+from ..mechanisms import Estimate, ParameterError
 from ..transcripts import Transcript, brief
+from ._plan import Plan, named_parameters
 from ._private_views import PrivateView
+from .data import Holdings
 
 R = TypeVar("R", covariant=True)
 UNKNOWN: Any = ...
@@ -95,3 +98,33 @@ def distance(result: Any, truth: Any) -> float:
     if isinstance(result, list | np.ndarray) and len(one) and np.shape(other)[:1] == (len(one),):
         return math.fsum(map(distance, one, other)) / len(one)
     return float(not np.array_equal(one, other))
+
+
+def compare_with_truth(
+    plan: Plan, values: Mapping[str, Any], holdings: Holdings, truth: Any, result: Any
+) -> Comparison:
+    call = partial(call_on_data, plan, values, holdings)
+    if truth is UNKNOWN and plan.hooks["truth"] is None and plan.hooks["error"] is None:
+        raise ParameterError(
+            f"{plan.name} has no truth= hook, so there is nothing to compare with."
+        )
+    if truth is UNKNOWN:
+        truth = call("truth") if plan.hooks["truth"] else None
+    error = (
+        call("error", result=result, truth=truth)
+        if plan.hooks["error"]
+        else distance(result, truth)
+    )
+    return Comparison(truth, float(error))
+
+
+def call_on_data(
+    plan: Plan, values: Mapping[str, Any], holdings: Holdings, name: str, **more: Any
+) -> Any:
+    names = named_parameters(plan.hooks[name])
+    held = [
+        h if "counts" in names or "data" not in names else h.expanded() for h in holdings.values()
+    ]
+    data = [each.data.arrays(slice(None)) for each in held]
+    supplied = {"data": tuple(data) if len(data) > 1 else data[0], "counts": held[0].counts}
+    return plan.hook(name, {**values, **supplied, **more})

@@ -3,45 +3,16 @@
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, cast
 
-import attrs
 import numpy as np
 
-from ..mechanisms import AnswerError, Array, Bounds, Categories, Domain, ParameterError
-from ..transcripts.records import MAX_USERS
+from ...mechanisms import AnswerError, Array, Bounds, Categories, Domain, ParameterError
+from .._errors import DataError
+from ._columns import Coded, Data, Numbers, Table, distinct, look_up
 from ._containers import as_data
-from ._data import Coded, Data, Numbers, Table, distinct, look_up, read_only
-from ._errors import DataError
 
 Domains = Domain | dict[str, Domain] | None
-
-
-@attrs.frozen(slots=False, eq=False)
-class Holding:
-    """Parsed rows. `counts` are multiplicities, and `skipped` counts those with an empty cell."""
-
-    data: Data
-    counts: Array | None = None
-    skipped: int = 0
-
-    @property
-    def size(self) -> int:
-        return len(self.data) if self.counts is None else int(self.counts.sum())
-
-    @cached_property
-    def weights(self) -> Array:
-        return read_only(np.ones(len(self.data), np.int64) if self.counts is None else self.counts)
-
-    def expanded(self) -> "Holding":
-        """One row for each person."""
-        if self.size > MAX_USERS:
-            raise DataError(f"{self.size:,} users are past the limit of {MAX_USERS:,} in one run.")
-        if self.counts is None:
-            return self
-        rows = np.arange(len(self.counts), dtype=np.min_scalar_type(len(self.counts)))
-        return Holding(self.data.take(rows.repeat(self.counts)), None, self.skipped)
 
 
 def as_domain(declared: Any) -> Domains:
@@ -54,49 +25,8 @@ def as_domain(declared: Any) -> Domains:
     return Categories(declared)
 
 
-def parse(data: Data, domain: Domains, counts: Any, missing: Any, *, aligned: bool) -> Holding:
-    """With `aligned`, rows pair up with another party's, so none may be dropped."""
-    weights = _checked_counts(counts, len(data))
-    data, empty = _parse(data, domain, missing, None)
-    if empty is None or not empty.any():
-        return Holding(data, weights)
-    if aligned:
-        raise DataError(
-            "a party's rows may not be empty. Give empty cells a value with --missing "
-            "(missing= in Python).",
-            int(empty.argmax()),
-        )
-    kept = np.flatnonzero(~empty)
-    if weights is None:
-        return Holding(data.take(kept), None, len(empty) - len(kept))
-    return Holding(data.take(kept), weights[kept], int(weights[empty].sum()))
-
-
-def usable(data: Data, domain: Domains, counts: Any, missing: Any) -> tuple[Data, Array | None]:
-    """The rows that would take part, as they were spelled, with their counts."""
-    weights, empty = _checked_counts(counts, len(data)), _parse(data, domain, missing, None)[1]
-    if empty is None or not empty.any():
-        return data, weights
-    kept = np.flatnonzero(~empty)
-    return data.take(kept), None if weights is None else weights[kept]
-
-
-def _checked_counts(counts: Any, rows: int) -> Array | None:
-    if counts is None:
-        return None
-    given = as_data(counts).arrays(slice(None))
-    if np.shape(given) != (rows,) or given.dtype.kind not in "iuf":
-        raise DataError(f"counts must hold one number for each of the {rows:,} rows.")
-    bad = ~((given >= 0) & (given == np.floor(given)) & (given < 2**53))
-    for row in np.flatnonzero(bad)[:1].tolist():
-        raise DataError(f"a count must be a whole number, 0 or more, not {given[row]}.", row)
-    if given.sum(dtype=float) >= 2**60:
-        raise DataError("The counts add up to more than 2⁶⁰ people.")
-    return given.astype(np.int64)
-
-
-def _parse(
-    data: Data, domain: Domains, missing: Any, name: str | None
+def parse(
+    data: Data, domain: Domains, missing: Any, name: str | None = None
 ) -> tuple[Data, Array | None]:
     """The parsed rows, and a mask of the empty ones if there may be any."""
     if isinstance(data, Table):
@@ -107,7 +37,7 @@ def _parse(
         and all(type(v) is dict for v in data.values)
     ):
         rows = data.plain(slice(None))  # a key that a row lacks is an empty cell
-        return _parse(
+        return parse(
             as_data({k: [row.get(k) for row in rows] for k in domain}), domain, missing, name
         )
     if isinstance(domain, dict):
@@ -127,7 +57,7 @@ def _parse(
             # Any value will do for a row that is dropped.
             filler = _parsed_missing(missing, domain) if missing is not None else 0
             if isinstance(filler, int | float) and empty.any():
-                filled, _ = _parse(Numbers(np.where(empty, filler, array)), domain, None, name)
+                filled, _ = parse(Numbers(np.where(empty, filler, array)), domain, None, name)
                 return filled, empty if missing is None else None
         if array.ndim > 1:
             return _parse_matrix(array, domain, missing)
@@ -161,14 +91,14 @@ def _parse_values(
     missing = _parsed_missing(missing, domain)
     values: list[Any] = []
     faults: dict[int, AnswerError] = {}
-    widths: set[int] = set()
+    shapes: set[Any] = set()
     has_cells = not lists_rows(domain)
     for value in data.values:
         try:
             parsed = _parse_value(value, domain, missing, has_cells)
             if domain is not None and has_cells and parsed is not _EMPTY:
-                widths.add(len(parsed) if parsed.__class__ is tuple else -1)
-                if len(widths) > 1:  # the number of columns is public, so it cannot follow a row
+                shapes.add(_shape(parsed))
+                if len(shapes) > 1:  # the number of columns is public, so it cannot follow a row
                     raise AnswerError(
                         "under a domain, every row must have as many cells as the others"
                     )
@@ -188,14 +118,25 @@ _EMPTY = object()
 _SAME_KEYS = "every row must have the same keys in the same order"
 
 
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def _shape(parsed: Any) -> Any:
+    cells = cast(tuple[Any, ...], parsed)
+    if parsed.__class__ is not tuple:
+        return None
+    return tuple(map(_shape, cells)) if tuple in map(type, cells) else len(cells)
+
+
 def _parse_value(value: Any, domain: Domain | None, missing: Any, has_cells: bool) -> Any:
-    is_nan = isinstance(value, float) and value != value
-    is_blank = value is None or (isinstance(value, str) and not value.strip())
-    if is_nan or (is_blank and (domain is not None or missing is not None)):
+    if _is_blank(value):
         return _EMPTY if missing is None else missing
     if has_cells and issubclass(value.__class__, tuple | list | np.ndarray):
         row = cast(list[Any], value)
-        if domain is None and not any(isinstance(cell, float) and cell != cell for cell in row):
+        if domain is None and not any(map(_is_blank, row)):
             return value
         cells = tuple(_parse_value(cell, domain, missing, has_cells) for cell in row)
         return _EMPTY if any(cell is _EMPTY for cell in cells) else cells
@@ -207,7 +148,7 @@ def _parse_value(value: Any, domain: Domain | None, missing: Any, has_cells: boo
 def _parse_matrix(array: Array, domain: Domain | None, missing: Any) -> tuple[Data, Array | None]:
     width = array[0].size
     try:
-        cells, empty = _parse(Numbers(array.ravel()), domain, missing, None)
+        cells, empty = parse(Numbers(array.ravel()), domain, missing, None)
     except DataError as error:
         raise DataError(error.reason, (error.row or 0) // width) from None
     if isinstance(cells, Coded):  # any value will do for a cell whose row is dropped
@@ -226,9 +167,30 @@ def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Arr
     for name, declared in domains.items():
         if name not in table.columns:
             raise DataError(f"The table has no column {name!r}, only {', '.join(table.columns)}.")
-        columns[name], blank = _parse(table.columns[name], declared, missing, name)
+        columns[name], blank = parse(table.columns[name], declared, missing, name)
         empty = blank if empty is None else empty if blank is None else empty | blank
     return Table(columns), empty
+
+
+def clipped(data: Data, domain: Domains) -> Array | None:
+    """A mask of the unparsed rows that hold a number outside their `Bounds`, if any may."""
+    if isinstance(data, Table):
+        domains = domain if isinstance(domain, dict) else dict.fromkeys(data.columns, domain)
+        masks = (clipped(data.columns[name], each) for name, each in domains.items())
+        found = [mask for mask in masks if mask is not None]
+        return np.logical_or.reduce(found) if found else None
+    if not isinstance(domain, Bounds) or not len(data):
+        return None
+    if isinstance(data, Numbers):
+        array = data.array.reshape(len(data), -1)
+        return ((array < float(domain.low)) | (array > float(domain.high))).any(axis=1)
+    assert isinstance(data, Coded)
+
+    def is_outside(value: Any) -> bool:
+        has_cells = issubclass(value.__class__, tuple | list | np.ndarray)
+        return any(map(is_outside, value)) if has_cells else domain.clips(value)
+
+    return look_up(np.array(list(map(is_outside, data.values))), data.codes)
 
 
 def observed_values(data: Data, missing: Any) -> list[Any]:

@@ -1,12 +1,12 @@
-"""Who takes part in a run, and how a script may name them."""
+"""Who takes part in a run, how a script may name them, and how a transcript does."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, cast
 from weakref import ref
 
 import numpy as np
 
-from ..mechanisms import Array, Rows
+from ..mechanisms import Array, Coins, ParameterError, Rows, whole
 from ..transcripts.records import Address, Audience, Group, Header, group_of
 from ._errors import ModelError, ScriptError
 
@@ -14,16 +14,74 @@ Who = Address | Iterable[int] | Callable[..., Any]
 """A row number, a group of them, or a role: its name or its script."""
 
 
+class Users(Rows):
+    """A group of users, each named by their row number. Slice it, iterate it, or split it."""
+
+    __slots__ = ("_coins",)
+
+    def __init__(self, numbers: Iterable[int], coins: Coins) -> None:
+        super().__init__(numbers)
+        self._coins = coins
+
+    def _like(self, numbers: range | Array) -> Self:
+        return type(self)(numbers, self._coins)
+
+    def shuffled(self) -> Self:
+        """The same users in a random order, drawn from public coins."""
+        return self[self._coins.permutation(len(self))]
+
+    def split(self, parts: int | Sequence[int]) -> list[Self]:
+        """Deal the users out at random, because files are often sorted.
+
+        `parts` is a number of groups, whose sizes differ by one at most. Or it lists the groups'
+        sizes, and a last group then holds whoever is left. Each group is in row order.
+        """
+        if isinstance(parts, Sequence):
+            sizes = [whole("A group's size", size, least=0) for size in parts]
+            needed, cuts = sum(sizes), np.cumsum(sizes, dtype=np.int64)
+        else:
+            needed = whole("The number of groups", parts)
+            cuts = np.arange(1, min(needed, len(self))) * len(self) // needed
+        if needed > len(self):
+            raise ParameterError(
+                f"These groups need at least {needed:,} users, but there are only {len(self):,}."
+            )
+        if not len(cuts):
+            return [self]
+        return [self._like(np.sort(part)) for part in np.split(np.asarray(self.shuffled()), cuts)]
+
+
+class Holder(str):
+    """The name of a curator or party, with what is public about its table."""
+
+    _size: int | None
+
+    def __new__(cls, name: str, size: int | None) -> Self:
+        holder = super().__new__(cls, name)
+        holder._size = size
+        return holder
+
+    @property
+    def size(self) -> int:
+        if self._size is None:
+            raise ModelError(
+                "Under add-remove neighbours the curator's size is private. Ask for it with "
+                'NoisyCount, or declare neighbours="replace".'
+            )
+        return self._size
+
+
 def is_solo(header: Header) -> bool:
     """True if only the leader has a script, so that nothing can happen at the same time."""
     return len(header.scripted) == 1 and not header.replaced
 
 
-class Cast:
-    """`row in cast`, or `name in cast`, says whether that actor has a script."""
+class Directory:
+    """`row in directory`, or `name in directory`, says whether that actor has a script."""
 
     def __init__(self, header: Header, scripts: Mapping[str, Callable[..., Any]]) -> None:
         self._header, self._scripts = header, scripts
+        self.users, self.is_solo = header.users, is_solo(header)
         self._orders = {name: order for order, name in enumerate(header.roles)}
         self._all_scripted = "user" in header.scripted
         self._replaced = frozenset(header.replaced)
@@ -47,7 +105,12 @@ class Cast:
             return range(len(rows) if self._all_scripted else 0)
         return np.flatnonzero(self._is_replaced[rows.selector]).tolist()
 
+    def is_functionality(self, name: str) -> bool:
+        return self._header.roles[name] == "functionality"
+
     def resolve(self, who: Who) -> Rows | str:
+        if who.__class__ is str and who in self._orders:
+            return cast(str, who)
         if who.__class__ is int or issubclass(who.__class__, np.integer):
             row = int(cast(int, who))
             return Rows(range(row, row + 1))

@@ -13,9 +13,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..mechanisms import Array, Rows
-from ._data import Coded, Data, Numbers, Table
-from ._errors import DataError
+from ...mechanisms import Array, Rows
+from .._errors import DataError
+from ._columns import Coded, Data, Numbers, Table
 from ._repeats import equal_rows
 
 _CHUNK = 1 << 14

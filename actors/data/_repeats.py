@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..mechanisms import Array, Coins
+from ...mechanisms import Array, Coins
 
 _CHUNK = 1 << 14
 _SLOT_BITS = 22

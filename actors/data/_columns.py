@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..mechanisms import Array
+from ...mechanisms import Array
 
 _CHUNK = 1 << 16
 _NARROW = 1 << 16

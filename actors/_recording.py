@@ -1,0 +1,78 @@
+"""Where a run's records go: into its transcript, or in a replay to be compared with one."""
+
+import math
+from abc import ABC, abstractmethod
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from ..transcripts import Writer, pack
+from ..transcripts.records import Address, Collected, Deed, Keyed, Release, Reply
+from ._addresses import Directory
+
+
+class Log(ABC):
+    @abstractmethod
+    def define(self, record: Keyed) -> None:
+        """Take a mechanism, group, table or fingerprint, ahead of its first use."""
+
+    @abstractmethod
+    def write(self, record: Deed, weight: int = 0) -> None:
+        """Take what an actor did, which holds about `weight` reports or bytes."""
+
+    def write_values(self, record: Collected | Release | Reply, values: Any) -> Any:
+        """`write` with these values from the devices. It returns those that stand recorded."""
+        record.values = pack(values)
+        self.write(record, getattr(values, "size", 1))
+        return values
+
+    def was_table(self, author: Address, ahead: int, name: str) -> bool | None:
+        """In a replay, whether this question, due after `ahead` others, was made a table."""
+        return None
+
+    @abstractmethod
+    def end_step(self) -> None:
+        """All actors are blocked."""
+
+    def next_moment(self) -> tuple[float, int]:
+        """The time and step at which an actor that is not running here acts next."""
+        return math.inf, 0
+
+
+class SoloRecorder(Log):
+    """With a single script, records come in their order."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def define(self, record: Keyed) -> None:
+        self._writer.write(record)
+
+    def write(self, record: Deed, weight: int = 0) -> None:
+        self._writer.write(record, weight)
+
+    def end_step(self) -> None:
+        pass
+
+
+class Recorder(Log):
+    """With several scripts, each step's records are held back and written in the actors' order."""
+
+    def __init__(self, writer: Writer, directory: Directory) -> None:
+        self._writer, self._order = writer, directory.order
+        self._definitions: list[Keyed] = []
+        self._records: list[tuple[int, Deed, int]] = []
+
+    def define(self, record: Keyed) -> None:
+        self._definitions.append(record)
+
+    def write(self, record: Deed, weight: int = 0) -> None:
+        self._records.append((self._order(record.author), record, weight))
+
+    def end_step(self) -> None:
+        if self._definitions or self._records:
+            definitions, self._definitions = self._definitions, []
+            records, self._records = self._records, []
+            for definition in sorted(definitions, key=attrgetter("key")):
+                self._writer.write(definition)
+            for _, record, weight in sorted(records, key=itemgetter(0)):
+                self._writer.write(record, weight)

@@ -1,0 +1,228 @@
+"""What the runtime makes of a question in public, before any device hears of it.
+
+Over a domain that can be listed, a question is worked out for every value. The devices then only
+look up their own row of that table, so its code never meets a datum. Any other question runs on
+the devices, and leaves a fingerprint unless it is the library's own.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from ..mechanisms import Array, Coins, Oracle, Rows, encode_bits
+from ..transcripts import Known, Listing, brief, unpack
+from ..transcripts.records import MAX_TABLE_CELLS, Address, Header, Table, table_of
+from ._answering import TRIAL_ROWS, Answerer, Encode
+from ._code import Code, read_code
+from ._errors import DEVICE_FAULTS, QuestionError
+from ._questions import Form, Question, datum, has_each, narrowed
+from .data import Coded, Data
+from .data import Table as Columns
+from .devices import Priced
+
+FREE_CELLS = 65_536
+_CELLS_FOR_A_USER = 1024
+_FEW_VALUES = 1024
+_MOST_REMEMBERED = 4096
+
+
+class Tabulated(NamedTuple):
+    record: Table
+    codes: Array
+
+
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
+class Allowance:
+    """How many more cells of tables a named actor's questions may take.
+
+    It starts at `FREE_CELLS` and grows by one for each answer asked, so tables never cost much more
+    than the run. Each actor has its own, since the order in which they run must not matter.
+    """
+
+    cells: int = FREE_CELLS
+
+
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
+class Pairing:
+    """One question's code through one mechanism, with the tables made of it so far.
+
+    Attributes:
+        by_parameters: Tables by packed parameters, where the same ones must give the same table.
+        by_answers: Small tables by their answers. Fresh parameters often give an old table.
+    """
+
+    code: Code
+    encode: Encode
+    priced: Priced
+    is_checked: bool = False
+    width: int = 1
+    by_parameters: dict[bytes, Tabulated] = attrs.Factory(dict[bytes, Tabulated])
+    by_answers: dict[Hashable, Tabulated] = attrs.Factory(dict[Hashable, Tabulated])
+
+
+class Tables:
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._allowances = {name: Allowance() for name in header.roles}
+        self._pairings: dict[str | None, dict[Hashable, Pairing]] = {}
+        self._codes: dict[Hashable, Code] = {}
+        self._tried: dict[Hashable, int] = {}
+
+    @cached_property
+    def listing(self) -> Listing | None:
+        return Listing.of(self._header)
+
+    @cached_property
+    def size(self) -> float:
+        """The number of values in the domain; infinite if no table can hold them."""
+        listing = self.listing
+        is_listable = listing and listing.is_complete and listing.size <= MAX_TABLE_CELLS
+        return listing.size if listing and is_listable else math.inf
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        return list(self.listing or ())
+
+    @cached_property
+    def _whole(self) -> Answerer:
+        return Answerer(self._as_data(self._values))
+
+    @cached_property
+    def sample(self) -> Answerer | None:
+        """A few values of the domain, its ends among them."""
+        if self.listing is None:
+            return None
+        size, coins = self.listing.size, Coins(0)
+        picks = {0, size - 1, *(coins.below(size) for _ in range(TRIAL_ROWS - 2))}
+        places = range(size) if size <= TRIAL_ROWS else sorted(picks)
+        return Answerer(self._as_data([self.listing[place] for place in places]))
+
+    def _as_data(self, values: Sequence[Any]) -> Data:
+        places = np.arange(len(values))
+        if self.listing and self.listing.form == "mapping":
+            names = self.listing.names
+            return Columns({name: Coded([row[name] for row in values], places) for name in names})
+        return Coded(values, places)
+
+    def allowance(self, author: Address) -> Allowance:
+        """Users' scripts may be many, so each of their questions gets a small one of its own."""
+        return self._allowances[author] if isinstance(author, str) else Allowance(_CELLS_FOR_A_USER)
+
+    def pairing(
+        self, author: Address, form: Form, known: Known, priced: Priced, encode: Encode
+    ) -> Pairing:
+        """`known` holds the classes and functions among the question's parameters."""
+        own = self._pairings.setdefault(author if isinstance(author, str) else None, {})
+        name = form, *known.values()
+        pairing = own.get((name, priced.key, encode is encode_bits))
+        if pairing is None or not pairing.code.is_current():
+            code = self._codes.get(name)
+            if code is None or not code.is_current():
+                code = self._codes[name] = read_code(form.function, known.values())
+            if len(own) >= _MOST_REMEMBERED:  # a script may define a new question in every round
+                own.clear()
+                self._codes.clear()
+            pairing = own[name, priced.key, encode is encode_bits] = Pairing(code, encode, priced)
+        return pairing
+
+    def check(self, pairing: Pairing, question: Question[...], rows: int) -> bool:
+        """Try a question on the domain, once. True if it is left to the devices to try it."""
+        code, is_ours = pairing.code, pairing.code.fingerprint is None
+        if pairing.is_checked or (is_ours and self._header.built_in):
+            return False
+        if self.sample is None:
+            # A few rows can hide what many show, so it is tried again as the groups grow.
+            is_due = not is_ours and rows > 2 * self._tried.get(code.functions, 0)
+            if is_due:
+                self._tried[code.functions] = rows
+            return is_due
+        answerer = self.sample
+        if question.form is datum.form and self.size <= FREE_CELLS and not self._fits(pairing):
+            answerer = self._whole
+        public = Rows(range(len(answerer.data)))
+        asked = narrowed(question, [place % rows for place in public])
+        self._answer(answerer, asked, pairing.encode)
+        if not is_ours and code.functions not in self._tried:
+            answerer.try_out(public, asked, pairing.encode, code)
+            self._tried[code.functions] = rows
+        pairing.is_checked = True
+        return False
+
+    def _fits(self, pairing: Pairing) -> bool:
+        """True for an oracle whose categories are just the domain."""
+        mechanism: Any = pairing.priced.mechanism
+        return isinstance(mechanism, Oracle) and mechanism.options == unpack(self._header.domain)
+
+    def can_list(self, question: Question[...]) -> bool:
+        is_function = not (question.draws_coins or has_each(question))
+        return self.size < math.inf and question.form is not datum.form and is_function
+
+    def table(
+        self,
+        pairing: Pairing,
+        question: Question[...],
+        packed: bytes,
+        allowance: Allowance,
+        was_table: bool | None,
+    ) -> Tabulated | None:
+        """The table of a question that `can_list`, if it is known or there is room for it.
+
+        A replay says whether it `was_table`, and so does not hang on this rule.
+        """
+        if was_table is False:
+            return None
+        table, room = (
+            pairing.by_parameters.get(packed),
+            MAX_TABLE_CELLS if was_table else allowance.cells,
+        )
+        if table is None and self.size * pairing.width <= room:
+            table = self._tabulate(pairing, question, room)
+            if table is not None:
+                allowance.cells -= table.codes.size
+                if pairing.code.is_constant:
+                    pairing.by_parameters[packed] = table
+        return table
+
+    def _tabulate(self, pairing: Pairing, question: Question[...], room: int) -> Tabulated | None:
+        function, parameters, answers = question.form.function, question.parameters, None
+        if self.size <= _FEW_VALUES and not question.form.vectorized and pairing.priced.mixer:
+            try:
+                answers = tuple([function(value, **parameters) for value in self._values])
+                if table := pairing.by_answers.get(answers):
+                    return table if table.codes.size <= room else None
+            except DEVICE_FAULTS:  # answers with no hash, or a fault that is named below
+                answers = None
+        room = min(room, MAX_TABLE_CELLS)
+        if self.size > _FEW_VALUES:
+            assert self.sample is not None
+            pairing.width = self._answer(self.sample, question, pairing.encode)[0].size
+            if self.size * pairing.width > room:
+                return None
+        codes = self._answer(self._whole, question, pairing.encode)
+        pairing.width = codes[0].size or 1
+        if codes.size > room:
+            return None
+        table = Tabulated(table_of(codes), codes)
+        if answers is not None:
+            pairing.by_answers[answers] = table
+        return table
+
+    def _answer(self, public: Answerer, question: Question[...], encode: Encode) -> Array:
+        """Whether a run fails must not show what somebody holds, so the domain meets it first."""
+        rows = Rows(range(len(public.data)))
+        try:
+            return public.codes(rows, question, encode)
+        except DEVICE_FAULTS as fault:
+            row, error = public.first_failure(rows, question, encode) or (None, fault)
+        value = None if row is None else public.data.one(row)
+        value = dict(value) if self.listing and self.listing.form == "mapping" and value else value
+        where = "the domain" if row is None else f"{brief(value)}, a value of the domain"
+        raise QuestionError(
+            f"The question {brief(question)} fails on {where}: {type(error).__name__}: "
+            f"{str(error).rstrip('.')}. Nobody was asked, since a failure would show what somebody "
+            "holds. Give it an answer for every value, or declare a narrower domain."
+        ) from error

@@ -1,0 +1,27 @@
+"""People's data: taken from its container, checked against the domain, and held as columns."""
+
+from ._columns import Coded, Data, Numbers, Table, combined, distinct, look_up, read_only
+from ._containers import as_data, has_columns
+from ._holdings import Holding, Holdings, holding_of, layout_of, taking_part
+from ._parsing import Domains, as_domain, observed_values
+
+__all__ = [
+    "Coded",
+    "Data",
+    "Domains",
+    "Holding",
+    "Holdings",
+    "Numbers",
+    "Table",
+    "as_data",
+    "as_domain",
+    "combined",
+    "distinct",
+    "has_columns",
+    "holding_of",
+    "layout_of",
+    "look_up",
+    "observed_values",
+    "read_only",
+    "taking_part",
+]

@@ -1,0 +1,173 @@
+"""The rows that take part in a run, and what is public about them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ...mechanisms import Array, Categories, Coins, encode_bits
+from ...transcripts.records import MAX_USERS, RowForm
+from .._errors import DataError
+from ._columns import Coded, Data, Numbers, Table, look_up, read_only
+from ._containers import as_data
+from ._parsing import Domains, clipped, lists_rows, parse
+
+
+@attrs.frozen(slots=False, eq=False)
+class Holding:
+    """Parsed rows, with their multiplicities if they have `counts`.
+
+    Attributes:
+        skipped: How many people had an empty cell, and are left out.
+        clipped: How many had a number outside its bounds.
+    """
+
+    data: Data
+    domain: Domains = None
+    counts: Array | None = None
+    skipped: int = 0
+    clipped: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.data) if self.counts is None else int(self.counts.sum())
+
+    @cached_property
+    def weights(self) -> Array:
+        return read_only(np.ones(len(self.data), np.int64) if self.counts is None else self.counts)
+
+    @cached_property
+    def places(self) -> Array:
+        """Where each row's datum stands in the `Listing` of a domain that can be listed."""
+        return _places(self.data, self.domain)[0]
+
+    @cached_property
+    def tally(self) -> Array:
+        """How many people hold each value of that listing."""
+        places, size = _places(self.data, self.domain)
+        tally = np.zeros(size, np.int64)
+        np.add.at(tally, places, self.weights)
+        return tally
+
+    def expanded(self, coins: Coins | None = None) -> "Holding":
+        """One row for each person; with `coins`, in a random order.
+
+        In the order of the counts, one person's change would move many others to other rows, and
+        a user's number would all but give their datum away.
+        """
+        if self.size > MAX_USERS:
+            raise DataError(f"{self.size:,} users are past the limit of {MAX_USERS:,} in one run.")
+        if self.counts is None:
+            return self
+        rows = np.arange(len(self.counts), dtype=np.min_scalar_type(len(self.counts)))
+        rows = rows.repeat(self.counts)
+        if coins is not None:
+            rows = rows.take(coins.permutation(len(rows)))
+        return attrs.evolve(self, data=self.data.take(rows), counts=None)
+
+
+Holdings = dict[str | None, Holding]
+"""The rows of the curator or of each party, by name; or under `None`, those of the users."""
+
+
+def holding_of(
+    data: Data, domain: Domains, counts: Any = None, missing: Any = None, *, aligned: bool = False
+) -> Holding:
+    """With `aligned`, rows pair up with another party's, so none may be dropped."""
+    weights = _checked_counts(counts, len(data))
+    parsed, empty = parse(data, domain, missing)
+    outside = None if parsed is data else clipped(data, domain)
+
+    def people(mask: Array | None) -> int:
+        if mask is None:
+            return 0
+        return int(np.count_nonzero(mask) if weights is None else weights[mask].sum())
+
+    if empty is None or not empty.any():
+        return Holding(parsed, domain, weights, 0, people(outside))
+    if aligned:
+        raise DataError(
+            "a party's rows may not be empty. Give empty cells a value with --missing "
+            "(missing= in Python).",
+            int(empty.argmax()),
+        )
+    kept, outside = np.flatnonzero(~empty), None if outside is None else outside & ~empty
+    kept_weights = None if weights is None else weights[kept]
+    return Holding(parsed.take(kept), domain, kept_weights, people(empty), people(outside))
+
+
+def taking_part(
+    data: Data, domain: Domains, counts: Any, missing: Any
+) -> tuple[Data, Array | None]:
+    """The rows that would take part, as they were spelled, with their counts."""
+    weights, empty = _checked_counts(counts, len(data)), parse(data, domain, missing)[1]
+    if empty is None or not empty.any():
+        return data, weights
+    kept = np.flatnonzero(~empty)
+    return data.take(kept), None if weights is None else weights[kept]
+
+
+def _checked_counts(counts: Any, rows: int) -> Array | None:
+    if counts is None:
+        return None
+    given = as_data(counts).arrays(slice(None))
+    if np.shape(given) != (rows,) or given.dtype.kind not in "iuf":
+        raise DataError(f"counts must hold one number for each of the {rows:,} rows.")
+    bad = ~((given >= 0) & (given == np.floor(given)) & (given < 2**53))
+    for row in np.flatnonzero(bad)[:1].tolist():
+        raise DataError(f"a count must be a whole number, 0 or more, not {given[row]}.", row)
+    if given.sum(dtype=float) >= 2**60:
+        raise DataError("The counts add up to more than 2⁶⁰ people.")
+    return given.astype(np.int64)
+
+
+def layout_of(holding: Holding, is_shaped: bool) -> tuple[list[str], RowForm | None]:
+    """A table's column names, a 2-D array's being "0", "1" and so on; and what holds a row's cells.
+
+    Both are public, so they come from a container with a shape or from a domain that enforces
+    one: in a bare list of rows, one person decides whether all rows are alike.
+    """
+    data, domain = holding.data, holding.domain
+    if domain is None and not is_shaped:
+        return [], None
+    first = data.one(0)
+    if isinstance(data, Table):
+        names, form = list(data.columns), "mapping"
+        cells = [(first[n], domain[n] if isinstance(domain, dict) else domain) for n in names]
+    elif first.__class__ is tuple and (
+        isinstance(data, Numbers) if domain is None else not lists_rows(domain)
+    ):
+        names, form = [str(cell) for cell in range(len(first))], "tuple"
+        cells = [(cell, domain) for cell in first]
+    else:
+        return [], None if domain is None else "value"
+    if domain is None:
+        return names, None
+    is_nested = any(cell.__class__ is tuple and not lists_rows(own) for cell, own in cells)
+    return names, "irregular" if is_nested else form
+
+
+def _places(data: Data, domain: Any) -> tuple[Array, int]:
+    """Each row's place among the values that it could hold, and the number of those."""
+    if isinstance(data, Table):
+        own = domain if domain.__class__ is dict else dict.fromkeys(data.columns, domain)
+        return _in_turn([_places(column, own[name]) for name, column in data.columns.items()])
+    is_listed = isinstance(domain, Categories)
+    encode, size = (domain.encode, len(domain)) if is_listed else (encode_bits, 2)
+    assert isinstance(data, Numbers | Coded)
+    codes = encode(data.array if isinstance(data, Numbers) else list(data.values))
+    codes = codes.view(np.uint8) if codes.dtype == bool else codes
+    if codes.ndim > 1:
+        codes, size = _in_turn([(column, size) for column in codes.T])
+    return (look_up(codes, data.codes) if isinstance(data, Coded) else codes), size
+
+
+def _in_turn(columns: Sequence[tuple[Array, int]]) -> tuple[Array, int]:
+    places, total = np.zeros(len(columns[0][0]), np.uint32), 1
+    for codes, size in columns:
+        places *= size
+        places += codes
+        total *= size
+    return places, total

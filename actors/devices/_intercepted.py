@@ -1,0 +1,58 @@
+"""Devices under an audit, which holds the data and so may see true answers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import attrs
+
+from ...mechanisms import Mechanism, Rows
+from ...transcripts.records import Address, Query
+from .._questions import Question
+from ._batch import BatchDevices
+from ._interface import DeviceRequest, Devices
+
+
+@attrs.frozen(eq=False)
+class Passage:
+    """One question at the door, as an audit may watch it.
+
+    Attributes:
+        number: How many questions its author had put before.
+        holder: The curator or party who answers, or `None` if the users in `rows` do.
+        instance: Which of its author's stateful mechanisms this is.
+        exact: The true answers: a total, or the randomizer's code for each row.
+    """
+
+    author: Address
+    number: int
+    holder: str | None
+    rows: Rows
+    question: Question[...]
+    mechanism: Mechanism
+    instance: int | None
+    exact: Any
+
+
+Intercept = Callable[[Passage, Callable[[], Any]], Any]
+"""Gives the release for a passage. Its second argument makes the usual one."""
+
+
+class InterceptedDevices(Devices):
+    def __init__(self, batch: BatchDevices, intercept: Intercept) -> None:
+        self._batch, self._intercept = batch, intercept
+
+    def width(self, request: DeviceRequest) -> int:
+        return self._batch.width(request)
+
+    async def release(self, request: DeviceRequest, query: Query) -> Any:
+        exact, priced = self._batch.true_answers(request), request.priced
+        asked = request.author, request.number, request.holder, request.rows, request.question
+        passage = Passage(*asked, priced.mechanism, priced.instance, exact)
+        return self._intercept(passage, partial(self._batch.randomize, request, query, exact))
+
+    def key_of(self, address: Address) -> bytes:
+        return self._batch.key_of(address)
+
+    def input_of(self, address: Address) -> Any:
+        return self._batch.input_of(address)

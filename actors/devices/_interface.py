@@ -1,0 +1,125 @@
+"""What the runtime needs of devices, be they tasks, arrays or a transcript."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any, cast
+
+import attrs
+import trio
+from msgspec import Struct
+
+from ...mechanisms import Array, Cost, Mechanism, Mixer, Randomizer, Rows, Sensitivity, encode_bits
+from ...transcripts import Packed
+from ...transcripts.records import Address, Query, encode
+from .._answering import Encode
+from .._code import Code
+from .._errors import ScriptError
+from .._questions import Question
+
+
+@attrs.frozen(slots=False, eq=False)
+class Priced:
+    """A mechanism with its price. One that is charged once is its `author`'s `instance`."""
+
+    mechanism: Mechanism
+    key: int
+    cost: Cost
+    author: Address | None = None
+    instance: int | None = None
+
+    @cached_property
+    def mixer(self) -> Mixer | None:
+        """An author's subclass may have changed `sample`, so it inherits none."""
+        mechanism = self.mechanism
+        return (
+            mechanism.mixer()
+            if isinstance(mechanism, Randomizer) and not mechanism.is_claim
+            else None
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
+
+
+class DeviceRequest(Struct, frozen=True, eq=False):
+    """One question, to the users in `rows` or to the table of a `holder`. All of it is public.
+
+    Attributes:
+        number: How many questions its author has put before.
+        ahead: How many of those belong to this same round.
+        table: The code of the answer for each value of the domain, if devices only look it up.
+        code: The question's code, if that is an author's and runs on the data.
+        is_on_trial: The domain has no values to try the question on, so the devices must.
+        identity: What tells this question from others, if its mechanism keeps first answers.
+    """
+
+    author: Address
+    number: int
+    ahead: int
+    holder: str | None
+    rows: Rows
+    question: Question[...]
+    priced: Priced
+    sensitivity: Sensitivity | None
+    table: Array | None
+    code: Code | None
+    is_on_trial: bool
+    identity: bytes | None
+
+    @property
+    def is_total(self) -> bool:
+        return self.holder is not None and self.priced.mechanism.on_totals
+
+
+def encoder_of(mechanism: Mechanism, holder: str | None) -> Encode:
+    """What turns true answers into codes. A total counts the rows that say yes."""
+    is_total = holder is not None and mechanism.on_totals
+    return encode_bits if is_total else cast(Randomizer[Any], mechanism).encode
+
+
+def coins_label(author: Address, number: int, holder: str | None, query: Query) -> bytes:
+    """Names a question's private coins. Whether it was made a table must not change them."""
+    asked = query.name, query.parameters, query.mechanism, query.instance, query.width
+    return encode((author, number, holder, (*asked, query.vectorized, query.sensitivity)))
+
+
+class DeviceError(Exception):
+    """Carries an error from a device, which ends the run without passing through the script."""
+
+    def __init__(self, error: BaseException, where: Address | Rows) -> None:
+        self.error, self.where = error, where
+
+
+class Devices(ABC):
+    has_tasks = False
+
+    def running(self, nursery: trio.Nursery) -> AbstractContextManager[None]:
+        """Keeps the devices' own tasks, if they have any, for as long as the run lasts."""
+        return nullcontext()
+
+    @abstractmethod
+    def width(self, request: DeviceRequest) -> int:
+        """The length of a vector answer, or 0. It sets the price, so it comes before all else."""
+
+    @abstractmethod
+    async def release(self, request: DeviceRequest, query: Query) -> Any:
+        """Reports, a row for each device, or a noisy total. An actor's own device never blocks."""
+
+    def can_release_one(
+        self, row: int, question: Question[...], table: Array | None, mixer: Mixer
+    ) -> bool:
+        """A short cut for `width`: true if this user has a single answer for `release_one`."""
+        return False
+
+    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
+        """A short cut for `release`. It gives the report as an array, and packed."""
+        raise NotImplementedError
+
+    def key_of(self, address: Address) -> bytes:
+        """The key of an actor's private coins. It says nothing about anyone else's."""
+        raise ScriptError("A replay has no data and no private coins.")
+
+    def input_of(self, address: Address) -> Any:
+        """An actor's raw data, for an unguarded script."""
+        raise ScriptError("A replay has no data and no private coins.")

@@ -1,0 +1,67 @@
+"""The devices of a replay: what they release is what a transcript says that they did."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...mechanisms import Array, Mixer
+from ...transcripts import Packed, unpack
+from ...transcripts.records import Address, Ask, Collected, Deed, Owner, Query, Release
+from .._questions import Question
+from ..data import as_data
+from ._interface import DeviceRequest, Devices
+
+Upcoming = Callable[[Address, int], Deed | None]
+"""An actor's next record, after so many others."""
+
+
+class RecordedDevices(Devices):
+    """They give no reports, which the log takes from the record that holds them.
+
+    A party's private view has an `owner`, whose input and coins it knows. `hear` is told of each
+    question that passes.
+    """
+
+    def __init__(
+        self,
+        upcoming: Upcoming,
+        leader: str,
+        owner: Owner | None,
+        hear: Callable[[DeviceRequest, Query], None] | None,
+    ) -> None:
+        self._upcoming, self._leader, self._owner, self._hear = upcoming, leader, owner, hear
+        self._values: Packed = None
+        self._widths: dict[str, int] = {}
+
+    def width(self, request: DeviceRequest) -> int:
+        record, name = self._upcoming(request.author, request.ahead), request.question.name
+        if isinstance(record, Ask | Release) and record.query.name == name:
+            self._widths[name] = record.query.width
+        elif request.table is not None and not request.is_total:
+            axes = 1 + getattr(request.priced.mechanism, "code_axes", 0)
+            return request.table.shape[1] if request.table.ndim > axes else 0
+        # An ask that was refused is in no record, so it is taken to be as wide as the last.
+        return self._widths.get(name, 0)
+
+    async def release(self, request: DeviceRequest, query: Query) -> None:
+        if self._hear:
+            self._hear(request, query)
+
+    def can_release_one(
+        self, row: int, question: Question[...], table: Array | None, mixer: Mixer
+    ) -> bool:
+        ask, answer = self._upcoming(self._leader, 0), self._upcoming(self._leader, 1)
+        if self._hear or type(ask) is not Ask or ask.query.width or type(answer) is not Collected:
+            return False
+        self._values = answer.values
+        return True
+
+    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
+        return unpack(self._values), self._values
+
+    def key_of(self, address: Address) -> bytes:
+        return self._owner.key if self._owner else super().key_of(address)
+
+    def input_of(self, address: Address) -> Any:
+        if self._owner is None:
+            return super().input_of(address)
+        return as_data(unpack(self._owner.input)).arrays(slice(None))
