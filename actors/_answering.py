@@ -142,7 +142,7 @@ class Answerer:
             try:
                 self.some(rows, [place], question, encode, coins)
             except DEVICE_FAULTS as error:
-                return rows[place], error
+                return int(numbers[place]), error
         return None
 
     def try_out(self, rows: Rows, question: Question[...], encode: Encode, code: Code) -> None:

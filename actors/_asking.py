@@ -68,7 +68,7 @@ class _ShortCut(NamedTuple):
 
 
 class Asking:
-    """Unless it `is_checked`, questions go to the devices untried, as for format 1 or for a probe."""
+    """Unless it `is_checked`, questions go to the devices untried, and are never made tables."""
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class Asking:
         is_own: bool,
         checked: list[_Checked],
     ) -> bool:
-        """Add a question to those `checked`, unless it goes to nobody. It reads public facts only."""
+        """Add a question to those `checked`, unless it goes to nobody. It reads no data."""
         author, directory, tables = actor.address, self._directory, self._tables
         target = directory.resolve(who)
         rows, priced = self._guard.admit(author, target, question, mechanism)

@@ -258,15 +258,14 @@ def _constant(value: Any) -> str | None:
     """An immutable scalar in words. The last digits of a float may differ between machines."""
     if isinstance(value, Enum):
         return value.name
-    if isinstance(value, float | np.floating):
+    if issubclass(value.__class__, float | np.floating):
         return f"{value:.9g}f"
-    if isinstance(value, np.generic):
+    if issubclass(value.__class__, np.generic):
         return repr(value.item())
     if type(value) is int:
         return hex(value)
-    if isinstance(value, re.Pattern):
-        pattern: Any = value
-        return repr((pattern.pattern, int(pattern.flags)))
+    if value.__class__ is re.Pattern:
+        return repr((value.pattern, int(value.flags)))
     is_scalar = value is None or isinstance(value, str | bytes | Number | range | date | timedelta)
     return ascii(value) if is_scalar else None
 

@@ -171,8 +171,7 @@ class Guard:
                 f"{width:,}. Ask for each entry through a Memoised of its own."
             )
         for identity, (first, served) in (before or {}).items():
-            again = np.intersect1d(served, rows) if identity != request.identity else []
-            if len(again):
+            if identity != request.identity and len(again := np.intersect1d(served, rows)):
                 raise ScriptError(
                     f"{mechanism} has kept row {again[0]}'s answer to {first}, and would repeat it "
                     f"for {request.question}. Make a Memoised for each question, and pay for each."

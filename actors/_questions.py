@@ -185,7 +185,7 @@ def narrowed(question: Question[...], places: Sequence[int]) -> Question[...]:
     """The question as it is put to those at these places among the rows that are asked."""
 
     def some(values: Any) -> Each:
-        is_array = isinstance(values, np.ndarray | Rows)
+        is_array = issubclass(values.__class__, np.ndarray | Rows)
         return Each(values[list(places)] if is_array else [values[place] for place in places])
 
     own = {name: some(v.values) for name, v in question.parameters.items() if type(v) is Each}

@@ -274,5 +274,8 @@ def _difference(transcript: Transcript, playback: Playback, found: Divergence) -
     if isinstance(found.recorded, Ask | Release) and isinstance(found.replayed, Ask | Release):
         theirs, ours = found.recorded.query, found.replayed.query
         if theirs.name == ours.name and theirs.source != ours.source and recorded == replayed:
-            replayed += f", but the question {ours.name} is not the one that ran: its code, or a value that it reads, has changed"
+            replayed += (
+                f", but the question {ours.name} is not the one that ran: its code, or a value "
+                "that it reads, has changed"
+            )
     return Difference(index, "differs", recorded, replayed, line)

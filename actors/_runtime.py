@@ -73,8 +73,8 @@ class Runtime:
         self.scheduler.enter(actor)
         if self.header.guarded:
             raise ScriptError(
-                f"{name_of(actor.address)} read {what}, which only @protocol(guarded=False) allows. "
-                "In a guarded protocol, data and private coins are reached by release() alone."
+                f"{name_of(actor.address)} read {what}, which only @protocol(guarded=False) "
+                "allows. In a guarded protocol, only release() reaches data and private coins."
             )
         if actor.address not in self._opened:
             self._opened.add(actor.address)

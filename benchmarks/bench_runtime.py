@@ -18,7 +18,16 @@ import numpy as np
 import simpy
 import trio
 from deniable.actors import Analyst, protocol, question, replay
-from deniable.mechanisms import RandomizedResponse
+from deniable.mechanisms import (
+    AtMost,
+    BoundedMean,
+    HadamardResponse,
+    LocalHashing,
+    RandomizedResponse,
+    SubsetSelection,
+    UnaryEncoding,
+)
+from deniable.protocols.local import random_sample, secure_sum
 
 TRUTHFUL = 1 / (1 + math.exp(-1))
 
@@ -48,6 +57,38 @@ async def broadcast(analyst: Analyst, *, rounds: int):
 @protocol(model="sequential", budget=1.0)
 async def one_at_a_time(analyst: Analyst):
     return await chase(analyst, analyst.users)
+
+
+@protocol(model="sequential", budget=1.0, domain=range(128))
+async def one_at_a_time_by_table(analyst: Analyst):
+    return await chase(analyst, analyst.users)
+
+
+@question
+def shifted(age, *, by, modulus):
+    return (age + by) % modulus
+
+
+@protocol(model="full")
+async def broadcast_through(analyst: Analyst, *, rounds: int, mechanism, modulus: int):
+    for by in range(rounds):
+        await analyst.ask(analyst.users, shifted(by=by, modulus=modulus), mechanism)
+
+
+@question
+def buys(age, *, arm, price):
+    return (age + arm) % 7 > price
+
+
+@protocol(model="sequential", budget=1.0)
+async def bandit(analyst: Analyst):
+    """Every round has parameters that no earlier round had, and ends in an estimate."""
+    rewards, response = [0.0] * 4, RandomizedResponse(1.0)
+    for user in analyst.users:
+        arm = user % 4 if user % 10 == 0 else rewards.index(max(rewards))
+        answers = await analyst.ask(user, buys(arm=arm, price=3 + 1 / (user + 2)), response)
+        rewards[arm] += answers.estimate().value - 0.5
+    return rewards
 
 
 def noisy_answer(age, threshold):
@@ -154,13 +195,65 @@ def everyone_each_round(users=10_000, rounds=20):
     compare_replay("10,000 users, 20 rounds, `batch`", bound, ages, engine="batch")
 
 
+def other_randomizers(users=10_000, rounds=20):
+    """The peer still does only randomized response."""
+    ages, everybody = sample_ages(users).tolist(), [range(users)] * rounds
+    for mechanism, modulus in [
+        (RandomizedResponse(1.0, range(64)), 64),
+        (RandomizedResponse(1.0, range(256)), 256),
+        (SubsetSelection(1.0, range(16)), 16),
+        (UnaryEncoding(1.0, range(1024)), 1024),
+        (LocalHashing(1.0, range(2**20)), 2**20),
+        (HadamardResponse(1.0, range(1024)), 1024),
+        (BoundedMean(1.0, 0, 100), 100),
+        (AtMost(3, RandomizedResponse(1.0)), 2),
+    ]:
+        bound = broadcast_through(rounds=rounds, mechanism=mechanism, modulus=modulus)
+        rivals = {"asyncio": peers(ages, everybody)["asyncio"]}
+        took = race(rivals | {"ours": partial(bound.run, ages, engine="tasks")})
+        ratio, wanted = (
+            took["asyncio"] / took["ours"],
+            2 if type(mechanism) is RandomizedResponse else 1.8,
+        )
+        report(
+            f"The same on `tasks`, {mechanism}",
+            f"{ratio:.2f}× asyncio",
+            f"{wanted}×",
+            ratio >= wanted,
+        )
+
+
 def one_user_each_round(users=20_000):
-    ages, bound = sample_ages(users).tolist(), one_at_a_time()
-    took = race(peers(ages, [(row,) for row in range(users)]) | {"": partial(bound.run, ages)})
-    ratios = ", ".join(f"{took[peer] / took['']:.2f}× {peer}" for peer in ("trio", "SimPy"))
-    measured = f"{took[''] / users * 1e6:.3g} µs an answer: {ratios}"
-    report("20,000 users, one at a time", measured, "2× trio", took["trio"] >= 2 * took[""])
-    compare_replay("20,000 users, one at a time", bound, ages)
+    ages, rivals = (
+        sample_ages(users).tolist(),
+        {"no domain": one_at_a_time(), "by table": one_at_a_time_by_table()},
+    )
+    simpy_run = peers(ages, [(row,) for row in range(users)])["SimPy"]
+    took = race({"SimPy": simpy_run} | {k: partial(v.run, ages) for k, v in rivals.items()}, 5)
+    for name in rivals:
+        ratio = took["SimPy"] / took[name]
+        measured = f"{took[name] / users * 1e6:.3g} µs an answer: {ratio:.2f}× SimPy"
+        report(f"20,000 users, one at a time, {name}", measured, "2.5×", ratio >= 2.5)
+    compare_replay("20,000 users, one at a time", rivals["no domain"], ages)
+
+
+def against_simpy(users=100_000):
+    """Where the targets were set, SimPy took 12.7 µs an answer. So a time counts in such answers."""
+    ages, sample = sample_ages(users).tolist(), random_sample(publish_raw_rows=True)
+    rows, bits = sample.instance(users, seed=0), secure_sum().instance(users // 5, seed=0)
+    work = {
+        "A bandit with fresh parameters and an estimate": (partial(bandit().run, ages), users, 9.7),
+        "`random-sample`": (partial(sample.run, rows), users, 3.0),
+        "`secure-sum`": (partial(secure_sum().run, bits), users // 5, 60.0),
+    }
+    simpy_run = peers(ages[:20_000], [(row,) for row in range(20_000)])["SimPy"]
+    took = race({"SimPy": simpy_run} | {name: run for name, (run, _, _) in work.items()})
+    for name, (_, size, microseconds) in work.items():
+        ratio, most = took[name] / size / (took["SimPy"] / 20_000), microseconds / 12.7
+        measured = (
+            f"{took[name] / size * 1e6:.3g} µs a user: {ratio:.2f}× SimPy's time for an answer"
+        )
+        report(f"{name}, {size:,} users", measured, f"at most {most:.2f}×", ratio <= most)
 
 
 def bare_numpy(ages):
@@ -192,5 +285,7 @@ def large_rounds(users=10_000_000):
 
 if __name__ == "__main__":
     everyone_each_round()
+    other_randomizers()
     one_user_each_round()
+    against_simpy()
     large_rounds()

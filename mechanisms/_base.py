@@ -124,7 +124,7 @@ class Randomizer(Mechanism, Generic[E]):
         return lambda codes, rows, coins: self.draw(codes, coins)
 
     def mixer(self) -> Mixer | None:
-        """A faster way to `sample` for one device alone. Only the library's own classes have one."""
+        """A faster way to `sample` for one device alone. Runs use only the library's own."""
         return None
 
     def check_room(self, answers: int) -> None:

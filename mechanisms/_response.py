@@ -103,8 +103,12 @@ class RandomizedResponse(Oracle[E]):
 
     def mixer(self) -> Mixer:
         ticks, options = self._ticks, self.options
+
+        def flip(bit: int, word: int) -> int:
+            return bit ^ (word < ticks)
+
         if self.categories is None:
-            return Mixer(options.coder, 1, lambda bit, word: bit ^ (word < ticks), stack_as(bool))
+            return Mixer(options.coder, 1, flip, stack_as(bool))
         return Mixer(options.coder, 1, responder(ticks, len(options)), stack_as(options.dtype))
 
     def supports(self, reports: Array, codes: Array) -> Array:

@@ -255,7 +255,12 @@ def codes_of(table: Table, values: int) -> Array:
     if getattr(codes, "ndim", 0) and values * codes[:1].size <= MAX_TABLE_CELLS:
         if runs is None and len(codes) == values:
             return codes
-        is_column = np.shape(runs) == (len(codes),) and getattr(runs, "dtype", None) == np.uint32
-        if is_column and 0 < runs.sum(dtype=np.int64) == values <= MAX_TABLE_CELLS:
+        is_column = getattr(runs, "shape", None) == (len(codes),)
+        if (
+            runs is not None
+            and is_column
+            and runs.dtype == np.uint32
+            and 0 < runs.sum(dtype=np.int64) == values <= MAX_TABLE_CELLS
+        ):
             return codes.repeat(runs, axis=0)
     raise TranscriptError("The transcript is malformed: a table does not fit the domain.")

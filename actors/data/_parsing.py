@@ -183,7 +183,8 @@ def clipped(data: Data, domain: Domains) -> Array | None:
         return None
     if isinstance(data, Numbers):
         array = data.array.reshape(len(data), -1)
-        return ((array < float(domain.low)) | (array > float(domain.high))).any(axis=1)
+        outside = (array < float(domain.low)) | (array > float(domain.high))
+        return np.asarray(outside.any(axis=1))
     assert isinstance(data, Coded)
 
     def is_outside(value: Any) -> bool:

@@ -125,9 +125,11 @@ class TaskDevices(Devices):
             self.were_bypassed |= not self._is_own(request)
             return await batch.release(request, query)
         if holder is not None:
-            round = _Round(
-                lambda *_: batch.randomize(request, query, batch.true_answers(request)), 1
-            )
+
+            def release(*_: object) -> Any:
+                return batch.randomize(request, query, batch.true_answers(request))
+
+            round = _Round(release, 1)
             await self._ask([holder], round, lambda _: None)
             if round.error:
                 raise round.error

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from deniable.actors import _repeats
-from deniable.actors.data import as_data
+from deniable.actors.data import _repeats, as_data
 
 CONTAINERS = {
     "list": list,
