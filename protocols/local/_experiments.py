@@ -41,6 +41,11 @@ def require_answers(count: int) -> None:
         raise NoAnswersError("Everyone who was asked dropped out. Ask more users.")
 
 
+def is_unfair(heads: int, flips: int) -> bool:
+    """Whether the share of heads is outside 0.4 to 0.6. Fair coins are, once in 10⁹ (Hoeffding)."""
+    return abs(heads / flips - 0.5) > max(0.1, 3.3 / math.sqrt(flips))
+
+
 def majority(bits: Array, coins: Coins) -> int:
     """A tie goes to a coin."""
     lead = 2 * int(np.count_nonzero(bits)) - len(bits)

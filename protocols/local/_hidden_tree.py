@@ -6,6 +6,7 @@ Nodes are named by hashes, and child 0 keeps its parent's name, so a path costs 
 leaves child 0, however deep the tree is.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from hashlib import sha256
@@ -18,6 +19,7 @@ import numpy as np
 from ...actors import Coded, Instance
 from ...mechanisms import AnswerError, Array, Coins, Domain, ParameterError, whole
 from ..reductions import sides
+from ._experiments import is_unfair
 
 ROOT = bytes(32)
 _KEYS = 2**128
@@ -149,9 +151,38 @@ def dealt_out(solution: Solution, users: int, coins: Coins) -> Instance:
     return Instance({"layer": Coded(layers, held), "key": Coded(keys, held)}, truth=solution)
 
 
+def holders(*tables: Mapping[str, Array]) -> Counter[tuple[int, int]]:
+    """How many users hold each (layer, key)."""
+    held = Counter[tuple[int, int]]()
+    for table in tables:
+        layers, keys = (np.asarray(table[name]).tolist() for name in ("layer", "key"))
+        held.update(zip(layers, keys, strict=True))
+    return held
+
+
 def solve(data: Mapping[str, Array], *, k: int, depth: int | None) -> Solution:
-    pairs = zip(*(np.asarray(data[name]).tolist() for name in ("layer", "key")), strict=True)
-    return Solution.of(set(pairs), k, checked_depth(k, depth))
+    return Solution.of(holders(data), k, checked_depth(k, depth))
+
+
+def broken_promise(
+    held: Counter[tuple[int, int]], result: Leaf, k: int, *, adjacent: bool = False
+) -> str | None:
+    """Why the leaf is wrong, if the fault is the data's. Odd data is often solved all the same."""
+    layers, users = sorted(layer for layer, _ in held), held.total()
+    if all(result.obeys(layer, key, k) for layer, key in held):
+        return None
+    if len(held) > 2 or len(set(layers)) < len(held):
+        fault = f"{len(held):,} pairs of a layer and a key are held. Give two layers one key each"
+    elif is_unfair(most := max(held.values()), users):
+        fault = f"{most:,} of {users:,} users hold the same layer. Deal two layers out evenly"
+    elif adjacent and layers[0] // 2 != layers[-1] // 2:
+        fault = (
+            f"locate needs layers 2i and 2i + 1, not {layers[0]} and {layers[-1]}. Use --method "
+            'guess (method="guess" in Python), or hidden-layers'
+        )
+    else:
+        return None
+    return f"The leaf does not obey every hidden layer: {fault}."
 
 
 def disobeys(result: Leaf, truth: Solution, *, k: int) -> bool:

@@ -6,6 +6,7 @@ round a circle of length 2π·2^j. Each level's phase refines the estimate from 
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,53 @@ def true_mean(data: Array) -> float:
     return float(data.mean())
 
 
+def out_of_range(data: Array, *, bits: int, sd: float) -> str | None:
+    """Half lie beyond a mean at the very end, so Hoeffding allows for a 10⁻⁹ chance of more."""
+    reach = 2**bits * sd
+    beyond = int(np.count_nonzero(data > reach)) + int(np.count_nonzero(data < -reach))
+    if beyond / len(data) <= 0.5 + 3.3 / math.sqrt(len(data)):
+        return None
+    return (
+        f"The method looks for a mean within ±{reach:,.10g}, but {beyond:,} of {len(data):,} "
+        "values lie beyond that, so the result is not their mean. Raise --bits (bits= in Python); "
+        "each one more doubles the range."
+    )
+
+
+def not_gaussian(data: Array, result: float, *, bits: int, sd: float, epsilon: float) -> str | None:
+    """No real data is exactly Gaussian, so a small departure counts only if the result is off.
+
+    Gaussian data fails each of the tests on its spread and its shape less than once in 10⁹.
+    """
+    if said := out_of_range(data, bits=bits, sd=sd):
+        return said
+    mean, spread, chance = float(data.mean()), float(data.std()), 1 / math.sqrt(len(data))
+    is_off = abs(result - mean) > 4 * sd * chance / signal(epsilon)  # 2 to 3 standard errors
+    if abs(spread / sd - 1) > 7 * chance and (is_off or not 0.5 < spread / sd < 2):
+        return (
+            f"The method assumes a standard deviation of {sd:g}, but the values have one of "
+            f"{spread:.3g}, so the result may be far off. Correct --sd (sd= in Python), or use "
+            "the protocol mean, which needs only bounds."
+        )
+    if is_off and _gap_from_gaussian(data, mean, spread) > 2.2 * chance:
+        return (
+            "The method assumes a Gaussian, but the values have another shape, and the result "
+            "misses their mean by more than noise usually does. Use the protocol mean, which needs "
+            "only bounds."
+        )
+    return None
+
+
+def _gap_from_gaussian(data: Array, mean: float, spread: float) -> float:
+    """Lilliefors' statistic at the percentiles. It passes t/√n with a chance near exp(-5.5 t²)."""
+    shares = np.arange(1, 100) / 100
+    cuts = [mean + spread * NormalDist().inv_cdf(share) for share in shares.tolist()]
+    return float(np.abs(np.sort(data).searchsorted(cuts) / len(data) - shares).max())
+
+
+_HOOKS: dict[str, Any] = {"domain": bounds, "instance": gaussian_sample, "truth": true_mean}
+
+
 def _per_level(analyst: Analyst, epsilon: float) -> int:
     return math.ceil(21.35 / signal(epsilon) ** 2 / (1 - analyst.network.dropout))
 
@@ -96,13 +144,14 @@ def _unwind(votes: Array) -> float:
     return float(means[0])
 
 
-@protocol(model="sequential", domain=bounds, instance=gaussian_sample, truth=true_mean)
+@protocol(model="sequential", notices=not_gaussian, **_HOOKS)
 async def gaussian_mean(
     analyst: Analyst, *, bits: int = 10, sd: float = 1.0, epsilon: float = 1.0
 ) -> float:
     """Estimate a Gaussian's mean in two rounds: locate it roughly, then ask who is above it.
 
-    The data must be Gaussian with the given deviation. For other data use `mean` or `quantile`.
+    It is for Gaussian data with the given deviation, and warns where other data misleads it.
+    For such data use `mean` or `quantile`.
 
     Privacy: ε-locally private for any change to one user's value; each sends one bit.
     Accuracy: the median error is 0.02 sd for 10,000 users at ε = 1, nearly whatever the range.
@@ -122,13 +171,14 @@ async def gaussian_mean(
     return guess + sd * NormalDist().inv_cdf(min(max(above, 0.01), 0.99))
 
 
-@protocol(model="noninteractive", domain=bounds, instance=gaussian_sample, truth=true_mean)
+@protocol(model="noninteractive", notices=not_gaussian, **_HOOKS)
 async def gaussian_mean_one_round(
     analyst: Analyst, *, bits: int = 10, sd: float = 1.0, epsilon: float = 1.0
 ) -> float:
     """Estimate a Gaussian's mean in one round, from its phase at every scale: the fair rival.
 
-    The data must be Gaussian with the given deviation. For other data use `mean` or `quantile`.
+    It is for Gaussian data with the given deviation, and warns where other data misleads it.
+    For such data use `mean` or `quantile`.
 
     Privacy: ε-locally private for any change to one user's value; each sends one bit.
     Accuracy: the median error is 0.03 sd for 10,000 users at ε = 1, nearly whatever the range.
@@ -146,10 +196,9 @@ async def gaussian_mean_one_round(
 
 @protocol(
     model="noninteractive",
-    domain=bounds,
     notes="A straw man: gaussian-mean-one-round is far more accurate, also in one round.",
-    instance=gaussian_sample,
-    truth=true_mean,
+    notices=out_of_range,  # within the range it is unbiased, whatever the shape
+    **_HOOKS,
 )
 async def gaussian_mean_naive(
     analyst: Analyst, *, bits: int = 10, sd: float = 1.0, epsilon: float = 1.0

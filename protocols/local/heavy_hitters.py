@@ -20,6 +20,7 @@ END = "\0"
 STRANGER = "\ufffd"
 """Stands for any symbol outside the alphabet, so that a common string with one is still found."""
 _MOST_CANDIDATES = 2**20
+_INSPECTED = 50_000
 
 
 @attrs.frozen
@@ -109,8 +110,44 @@ def part_missed(result: HeavyHitters, truth: dict[str, float]) -> float:
     return len(truth.keys() - list(result.shares)[: len(truth)]) / len(truth)
 
 
+def stand_ins(
+    data: Array, result: HeavyHitters, *, alphabet: str | None, keep_case: bool, length: int
+) -> list[str]:
+    """The listed strings that owe more than their interval's margin to people who hold others."""
+    if not any(len(text) == length or STRANGER in text for text in result.shares):
+        return []
+    known, borrowed = symbols(alphabet, keep_case), dict.fromkeys(result.shares, 0.0)
+    if len(data) > _INSPECTED:  # a share large enough to be listed shows in a sample
+        data = data[Coins(0).below(len(data), _INSPECTED)]
+    for text, share in string_shares(data).items():
+        if (listed := spelled(text, known, length)) != text and listed in borrowed:
+            borrowed[listed] += share
+    wrong = [t for t, share in result.shares.items() if borrowed[t] > share.high - share.value]
+    causes = {
+        f"Strings were cut to a length of {length}": (
+            "Raise --length (length= in Python)",
+            sum(len(text) == length for text in wrong),
+        ),
+        f"Every symbol outside the alphabet became {STRANGER}": (
+            "Add the missing symbols to --alphabet (alphabet= in Python)",
+            sum(STRANGER in text for text in wrong),
+        ),
+    }
+    return [
+        f"{cause}, so {count:,} of the listed shares counted people who hold other strings. "
+        f"{remedy}."
+        for cause, (remedy, count) in causes.items()
+        if count
+    ]
+
+
 @protocol(
-    model="sequential", domain=texts, instance=word_sample, truth=true_hitters, error=part_missed
+    model="sequential",
+    domain=texts,
+    notices=stand_ins,
+    instance=word_sample,
+    truth=true_hitters,
+    error=part_missed,
 )
 async def heavy_hitters(
     analyst: Analyst,

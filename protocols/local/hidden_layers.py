@@ -1,5 +1,6 @@
 """Hidden layers, solved by asking the same users at every layer."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -17,11 +18,13 @@ from ._hidden_tree import (
     ROOT,
     Held,
     Leaf,
+    broken_promise,
     checked_depth,
     dealt_out,
     descend,
     disobeys,
     hide,
+    holders,
     layers_and_keys,
     pick,
     rough,
@@ -80,7 +83,18 @@ def sample_tree(
     return dealt_out(hide(coins, k, depth, adjacent=placement == "adjacent"), users, coins)
 
 
-@protocol(model="full", domain=layers_and_keys, instance=sample_tree, truth=solve, error=disobeys)
+def unfit(data: Mapping[str, Array], result: Leaf, *, k: int) -> str | None:
+    return broken_promise(holders(data), result, k)
+
+
+@protocol(
+    model="full",
+    domain=layers_and_keys,
+    notices=unfit,
+    instance=sample_tree,
+    truth=solve,
+    error=disobeys,
+)
 async def hidden_layers(
     analyst: Analyst,
     *,

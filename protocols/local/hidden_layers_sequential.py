@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 from ...actors import Analyst, Instance, Question, protocol, question
 from ...mechanisms import Coins, ParameterError, RandomizedResponse
@@ -11,11 +11,13 @@ from ._hidden_tree import (
     ROOT,
     Held,
     Leaf,
+    broken_promise,
     checked_depth,
     dealt_out,
     descend,
     disobeys,
     hide,
+    holders,
     layers_and_keys,
     node_at,
     pick,
@@ -180,10 +182,20 @@ def assumptions(*, method: Method, epsilon: float, k: int, depth: int | None) ->
     return ["Method: locate, which finds a right leaf only if the hidden layers are 2i and 2i + 1."]
 
 
+def unfit(
+    data: Any, result: Leaf, *, method: Method, epsilon: float, k: int, depth: int | None
+) -> str | None:
+    """`data` is the users' table, or over a channel the two parties' tables."""
+    held = holders(data) if hasattr(data, "keys") else holders(*data)
+    locates = chosen_method(method, epsilon=epsilon, k=k, depth=depth) == "locate"
+    return broken_promise(held, result, k, adjacent=locates)
+
+
 @protocol(
     model="sequential",
     domain=layers_and_keys,
     notes=assumptions,
+    notices=unfit,
     instance=sample_tree,
     truth=solve,
     error=disobeys,

@@ -8,6 +8,7 @@ import numpy as np
 from ...actors import Analyst, Instance, each, protocol, question
 from ...mechanisms import Array, Bounds, Coins, ParameterError, whole
 from ._attributes import as_matrix, width
+from ._columns import as_columns
 from ._experiments import sample_size
 from ._public_coins import public_words
 from .sum_session import SumMethod, SumSession
@@ -104,7 +105,22 @@ def excess_cost(result: Centres, truth: Centres, data: Any, *, low: float, high:
     return max(0.0, excess) / (high - low) ** 2
 
 
-@protocol(model="full", domain=bounds, instance=blobs, truth=lloyd, error=excess_cost)
+def too_narrow(data: Any, *, low: float, high: float) -> str | None:
+    """The noise is a part of the range, so it drowns a coordinate that fills little of that."""
+    columns = as_columns(data if hasattr(data, "keys") else as_matrix(data))
+    narrow = [name for name, column in columns.items() if column.std() < 0.03 * (high - low)]
+    if not narrow:
+        return None
+    return (
+        f"The values in column {', '.join(map(repr, narrow))} have a standard deviation below 3% "
+        f"of the range {bounds(low=low, high=high)}, so there the centres may be mostly noise. "
+        "Narrow --low and --high (low= and high= in Python), or bring the columns to one scale."
+    )
+
+
+@protocol(
+    model="full", domain=bounds, notices=too_narrow, instance=blobs, truth=lloyd, error=excess_cost
+)
 async def k_means(
     analyst: Analyst,
     *,

@@ -11,6 +11,7 @@ from ...actors import Analyst, Instance, protocol, question
 from ...mechanisms import (
     AnswerError,
     Array,
+    Bounds,
     BoxMean,
     Categories,
     Coins,
@@ -125,6 +126,30 @@ def part_wrong(result: LogisticModel, data: Mapping[str, Array], *, label: str) 
     return float((result.predict(data) != data[label]).mean())
 
 
+def badly_scaled(data: Mapping[str, Array], *, features: Sequence[str]) -> list[str]:
+    """A range is meant to cut off the tails, so a little clipping goes unremarked."""
+    said: list[str] = []
+    for feature in features_of(features):
+        values, rule = np.asarray(data[feature.column]), feature.rule
+        is_range = isinstance(rule, Bounds)
+        clipped = np.count_nonzero((values < rule.low) | (values > rule.high)) if is_range else 0
+        if 5 * clipped > len(values):
+            said.append(
+                f"{clipped:,} of {len(values):,} values of {feature.column!r} lie outside {rule} "
+                "and were clipped, so its weight is not that of the column as it stands. Widen its "
+                "range in --features (features= in Python)."
+            )
+            continue
+        remedy = "Narrow its range" if is_range else "Split the column more evenly"
+        said += [
+            f"The feature {name!r} varies too little for its weight to be learned, so that says "
+            f"little of its effect. {remedy} in --features (features= in Python)."
+            for name, scaled in zip(feature.names, feature.scaled(values), strict=True)
+            if scaled.std() < 0.2  # it then learns 25 times slower than one that is ±1
+        ]
+    return said
+
+
 @question(vectorized=True)
 def gradient(table: Mapping[str, Array], *, features: list[str], label: str, at: Array) -> Array:
     """Of the log loss. Every coordinate lies from -1 to 1, so nothing needs clipping."""
@@ -142,6 +167,7 @@ def steady_rate(randomizer: BoxMean, reports: int) -> float:
 @protocol(
     model="sequential",
     domain=columns,
+    notices=badly_scaled,
     instance=labelled_sample,
     truth=best_weights,
     error=part_wrong,

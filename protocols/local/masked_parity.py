@@ -110,7 +110,49 @@ def is_wrong(result: Secret, truth: Secret | None) -> float:
     return float(result != truth)
 
 
-@protocol(model="sequential", domain=examples, instance=sample_for_two_rounds, error=is_wrong)
+def no_such_secret(data: Example, *, d: int) -> str | None:
+    """Whether the examples fit no secret, or leave a part of it open."""
+    b, y = data["b"], data["y"]
+    kinds = np.where(b, data["i"], d).astype(np.intp)  # a coordinate of r, or d for the mask
+    rows = np.bincount(kinds, minlength=d + 1)
+    if not rows.all():
+        lacking = "b = 0" if rows[:d].all() else f"b = 1 and i = {rows.argmin()}"
+        return (
+            f"No example has {lacking}, so a part of the result is a guess. Give more examples, "
+            "with i and b uniform."
+        )
+    r = sum(1 << j for j in np.flatnonzero(2 * np.bincount(kinds, y)[:d] > rows[:d]).tolist())
+    ones = np.bincount(kinds, y ^ (~b & dot(data["x"], r)))
+    if not (misfits := int(np.minimum(ones, rows - ones).sum())):
+        return None
+    return (
+        f"No secret fits all the examples: the likeliest is at odds with {misfits:,} of "
+        f"{len(y):,}, so the result may mean nothing. Check that y is r·x xor a where b = 0, and "
+        "bit i of r where b = 1."
+    )
+
+
+def no_lean(data: Example, result: Secret, *, d: int) -> str | None:
+    """One round needs uniform x too, which fails this test once in 10⁹ (Hoeffding)."""
+    if said := no_such_secret(data, d=d):
+        return said
+    x = data["x"][~data["b"]]
+    lean = 1 - 2 * float((bent(x, d) ^ dot(x, result.r) ^ bent(result.r, d)).mean())
+    if lean > 2 ** (-d / 2) - 6.5 / math.sqrt(len(x)):
+        return None
+    return (
+        "One round can find a only if x is uniform, and here it is not, so a may be wrong. Use "
+        "masked-parity, which takes any x."
+    )
+
+
+@protocol(
+    model="sequential",
+    domain=examples,
+    notices=no_such_secret,
+    instance=sample_for_two_rounds,
+    error=is_wrong,
+)
 async def masked_parity(analyst: Analyst, *, d: int = 8, epsilon: float = 1.0) -> Secret:
     """Learn a masked parity in two rounds: first the parity, then with its help the mask.
 
@@ -134,7 +176,13 @@ async def masked_parity(analyst: Analyst, *, d: int = 8, epsilon: float = 1.0) -
     return Secret(r, majority(answers.reports, analyst.coins))
 
 
-@protocol(model="noninteractive", domain=examples, instance=sample_for_one_round, error=is_wrong)
+@protocol(
+    model="noninteractive",
+    domain=examples,
+    notices=no_lean,
+    instance=sample_for_one_round,
+    error=is_wrong,
+)
 async def masked_parity_one_round(analyst: Analyst, *, d: int = 8, epsilon: float = 1.0) -> Secret:
     """Learn a masked parity in one round, which takes exponentially many users.
 

@@ -18,7 +18,7 @@ from ...mechanisms import (
     positive,
     whole,
 )
-from ._columns import as_matrix, column_means, column_names
+from ._columns import as_columns, as_matrix, column_means, column_names
 
 _ANY_NUMBER = Bounds(-1e140, 1e140)
 
@@ -151,12 +151,42 @@ def true_means(
     return column_means(data, rows * radius / np.maximum(lengths, radius))
 
 
+def cut_down(
+    data: Any, *, low: Sequence[float] | None, high: Sequence[float] | None, radius: float | None
+) -> list[str]:
+    """The domain is the widest of the columns' bounds, so the runtime sees none of this."""
+    columns = as_columns(data)
+    if radius is not None:
+        squares: Any = sum(np.square(column, dtype=float) for column in columns.values())
+        long = np.count_nonzero(np.sqrt(squares) > radius * (1 + 1e-6))  # not by mere rounding
+        said = (
+            f"{long:,} of {len(squares):,} rows were longer than {radius:g} and were shortened, "
+            "which pulls the means toward 0. Raise --radius (radius= in Python)."
+        )
+        return [said] if long else []
+    return [
+        f"{outside:,} of {len(column):,} values of {name!r} lay outside its own bounds, {least:g} "
+        f"to {most:g}, and were clipped, which biases its mean. Widen --low and --high (low= and "
+        "high= in Python)."
+        for (name, column), least, most in zip(
+            columns.items(), *_box(low, high, len(columns)), strict=True
+        )
+        if (outside := np.count_nonzero((column < least) | (column > most)))
+    ]
+
+
 @question(vectorized=True)
 def row(data: Any) -> Array:
     return as_matrix(data)
 
 
-@protocol(model="noninteractive", domain=box_or_ball, instance=vector_sample, truth=true_means)
+@protocol(
+    model="noninteractive",
+    domain=box_or_ball,
+    notices=cut_down,
+    instance=vector_sample,
+    truth=true_means,
+)
 async def vector_mean(
     analyst: Analyst,
     *,

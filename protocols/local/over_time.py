@@ -18,7 +18,7 @@ from ...mechanisms import (
     RandomizedResponse,
     whole,
 )
-from ._columns import as_matrix, column_means, column_names, entry
+from ._columns import as_columns, as_matrix, column_means, column_names, entry
 from ._showing import TRUTH, estimate_columns, plot_curve
 from .frequency import declared, true_shares, unknown_shares, zipf_sample
 from .share import spellings
@@ -125,6 +125,21 @@ def assumption(*, changes: int | None = None) -> str:
     )
 
 
+def too_many_changes(data: Any, *, changes: int) -> str | None:
+    first, *later = as_columns(data).values()
+    made = first.astype(np.min_scalar_type(len(later) + 1))
+    for before, now in zip([first, *later], later, strict=False):
+        made += before != now
+    if (most := int(made.max())) <= changes:
+        return None
+    return (
+        f"The answers of {np.count_nonzero(made > changes):,} of {len(made):,} people change more "
+        f"often than the {changes:,} declared, counting a yes in the first period. Their later "
+        "changes went unreported, so the shares are biased, and the intervals do not allow for "
+        f"that. Raise --changes (changes= in Python); {most:,} would cover everybody."
+    )
+
+
 @question
 def rose(history: Any, *, before: str | None, now: str) -> bool | None:
     """True if the answer went from no to yes, False if from yes to no, and otherwise None."""
@@ -163,6 +178,7 @@ def _terms(period: int, spans: list[int]) -> list[tuple[int, int]]:
     model="full",
     domain=spellings,
     notes=assumption,
+    notices=too_many_changes,
     instance=spell_sample,
     truth=true_trend,
     error=worst_gap,
@@ -188,7 +204,7 @@ async def share_over_time(
     Args:
         epsilon: Privacy loss for each user, over all periods. Smaller hides more.
         changes: How often one user's answer may change; a yes in the first period counts as one.
-            Later changes go unreported. The noise grows in proportion.
+            Later changes go unreported, and the run warns of them. The noise grows in proportion.
     """
     assumption(changes=changes)
     names = column_names(analyst, "share")

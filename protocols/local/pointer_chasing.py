@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, cast
 
 import attrs
@@ -23,6 +24,7 @@ from ..reductions import (
     run_locally,
     user_advantage,
 )
+from ._experiments import is_unfair
 
 Table = Sequence[int]
 _MOST_SIZE = 2**20
@@ -118,10 +120,28 @@ def sides_and_tables(*, size: int) -> dict[str, Domain]:
     return {"side": Categories(("alice", "bob")), "input": Pointers(size)}
 
 
+def _tables(data: Mapping[str, Array], side: Side) -> set[Table]:
+    # A side's users mostly share one object, which `groupby` passes over without reading it.
+    return {tuple(table) for table, _ in groupby(data["input"][data["side"] == side].tolist())}
+
+
+def not_two_halves(data: Mapping[str, Array]) -> str | None:
+    users, of_alice = len(data["side"]), int(np.count_nonzero(data["side"] == "alice"))
+    tables = len(_tables(data, "alice")), len(_tables(data, "bob"))
+    if tables == (1, 1) and not is_unfair(of_alice, users):
+        return None
+    return (
+        "The method assumes that about half of the users hold Alice's one table, and the others "
+        f"Bob's. Here Alice's side has {of_alice:,} of {users:,} users, and the sides hold "
+        f"{tables[0]:,} and {tables[1]:,} different tables, so the result may mean nothing. Deal "
+        "two tables out evenly."
+    )
+
+
 def last_pointer(data: Mapping[str, Array], *, steps: int) -> int:
     tables: list[Table] = []
     for side in ("alice", "bob"):
-        held = {tuple(table) for table in data["input"][data["side"] == side].tolist()}
+        held = _tables(data, side)
         if len(held) != 1:
             raise ParameterError(f"The users of {side} must hold 1 table, not {len(held):,}.")
         tables += held
@@ -195,6 +215,7 @@ async def _by_majority(
 @protocol(
     model="sequential",
     domain=sides_and_tables,
+    notices=not_two_halves,
     instance=sample_tables,
     truth=last_pointer,
     error=misses,
@@ -241,6 +262,7 @@ async def pointer_chasing(
 @protocol(
     model="sequential",
     domain=sides_and_tables,
+    notices=not_two_halves,
     instance=sample_for_fewer_rounds,
     truth=last_pointer,
     error=misses,

@@ -100,9 +100,27 @@ def rank_error(result: float, data: Array, *, q: float) -> float:
     return max(0.0, float(np.mean(data < result)) - q, q - float(np.mean(data <= result)))
 
 
+def too_coarse(
+    data: Array, result: float, *, low: float, high: float, q: float, step: float | None
+) -> str | None:
+    """A result that is a step from the truth at most, and yet far from it in rank."""
+    if step is not None or (missed := rank_error(result, data, q=q)) < 0.05:
+        return None
+    # Without a step, a result is an int just if the search chose whole steps.
+    is_whole, span = isinstance(result, int), Bounds(low, high)
+    taken = float(max(Grid.fine(span).step, 1) if is_whole else Grid.fine(span, decimals=1).step)
+    if not 0.001 < abs(true_quantile(data, q=q) - result) / taken < 0.999:
+        return None  # the values lie on the steps, or the miss is noise
+    return (
+        f"The search took steps of {taken:g}, too coarse for these values: the share at or below "
+        f"the result misses q by {missed:.2f}. Give a smaller --step (step= in Python)."
+    )
+
+
 @protocol(
     model="sequential",
     domain=bounds,
+    notices=too_coarse,
     instance=random_interval,
     truth=true_quantile,
     error=rank_error,
@@ -135,7 +153,7 @@ async def quantile(
         step: The spacing of possible results, from low up. By default it is 1 between whole
             bounds that are 20 or more apart, and else a power of ten that gives 1,000 steps or
             more. Given enough users, "weights" asks a few if their values are whole, and then
-            takes 1 if so, and at most 0.1 if not.
+            takes 1 if so, and at most 0.1 if not. The run warns if that proves too coarse.
     """
     if not isinstance(q, Real) or not 0 < q < 1:
         raise ParameterError(

@@ -8,6 +8,7 @@ import numpy as np
 from ...actors import Analyst, DataError, Instance, each, protocol, question
 from ...mechanisms import Array, Coins, RandomizedResponse, YesNo
 from ._attributes import as_matrix, width
+from ._bits import rank_of
 from ._experiments import places, require_answers, sample_size, signal
 from ._rank_problem import even_length, subspace_or_full, true_rank, wrong_side
 
@@ -38,8 +39,29 @@ def wrong_verdict(result: int, truth: int, data: Any) -> float:
     return wrong_side(result, truth, as_matrix(data).shape[1])
 
 
+def neither_case(data: Any, result: int) -> str | None:
+    """In either case d + 30 rows show the whole rank, but for a chance of 2⁻³⁰."""
+    rows = as_matrix(data)
+    d, rank = rows.shape[1], rank_of(rows)
+    if rank == result:
+        return None
+    some = rows[:: max(1, len(rows) // (d + 30))]
+    if rank in (d // 2, d) and rank_of(some) == rank:
+        return None
+    return (
+        f"The method assumes rows that are uniform on {d // 2} dimensions or on all {d}. These are "
+        "neither, and the result is not their rank. The protocol rank measures any, through a "
+        "curator."
+    )
+
+
 @protocol(
-    model="sequential", domain=YesNo(), instance=sample_rows, truth=true_rank, error=wrong_verdict
+    model="sequential",
+    domain=YesNo(),
+    notices=neither_case,
+    instance=sample_rows,
+    truth=true_rank,
+    error=wrong_verdict,
 )
 async def rank_local(analyst: Analyst, *, epsilon: float = 1.0) -> int:
     """Tell rows of rank d/2 from uniform ones without a curator, at exponential cost.

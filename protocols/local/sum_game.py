@@ -99,8 +99,22 @@ def withheld_query(coins: Coins, users: int | None = None, *, d: int, epsilon: f
     return Instance(rows, truth=challenge)
 
 
+def _true_sum(data: Array, d: int, query: int) -> int:
+    return int(np.count_nonzero(dot(data, query_vectors(query, Rows(range(len(data))), d))))
+
+
 def commonest_answer(data: Array, *, d: int, query_number: int) -> int:
-    return int(dot(data, query_vectors(query_number, Rows(range(len(data))), d)).mean() > 0.5)
+    return int(2 * _true_sum(data, d, query_number) > len(data))
+
+
+def rows_disagree(data: Array, *, d: int, query_number: int) -> str | None:
+    if (total := _true_sum(data, d, query_number)) in (0, len(data)):
+        return None
+    return (
+        f"The method assumes that the query sums to 0 or to {len(data):,}, but it sums to "
+        f"{total:,}, so the result is only a guess at the commoner answer. Check --query-number "
+        "(query_number= in Python) and the order of the rows. For other sums, use online-sums."
+    )
 
 
 def guesses_wrong(result: Release, truth: Challenge | None) -> float:
@@ -109,7 +123,13 @@ def guesses_wrong(result: Release, truth: Challenge | None) -> float:
     return float(result.guess(truth.query) != truth.bit)
 
 
-@protocol(model="noninteractive", domain=vectors, instance=known_query, truth=commonest_answer)
+@protocol(
+    model="noninteractive",
+    domain=vectors,
+    notices=rows_disagree,
+    instance=known_query,
+    truth=commonest_answer,
+)
 async def sum_query_first(
     analyst: Analyst, *, d: int = 8, epsilon: float = 1.0, query_number: int | None = None
 ) -> int:

@@ -7,8 +7,16 @@ from collections.abc import Mapping
 
 from ...actors import Instance, Party, protocol
 from ...mechanisms import Array, Categories, Coins, ParameterError, whole
-from ..local._hidden_tree import Leaf, Solution, checked_depth, disobeys, hide, layers_and_keys
-from ..local.hidden_layers_sequential import Method, ample_users, hidden_layers_sequential
+from ..local._hidden_tree import (
+    Leaf,
+    Solution,
+    checked_depth,
+    disobeys,
+    hide,
+    holders,
+    layers_and_keys,
+)
+from ..local.hidden_layers_sequential import Method, ample_users, hidden_layers_sequential, unfit
 from ..local.pointer_chasing import (
     USUAL_FAILURE,
     chase,
@@ -134,8 +142,7 @@ def sample_layers(coins: Coins, *, k: int, depth: int | None) -> Instance:
 
 
 def solve_both(data: tuple[Mapping[str, Array], ...], *, k: int, depth: int | None) -> Solution:
-    hidden = [(held["layer"].item(0), held["key"].item(0)) for held in data]
-    return Solution.of(hidden, k, checked_depth(k, depth))
+    return Solution.of(holders(*data), k, checked_depth(k, depth))
 
 
 @protocol(
@@ -145,6 +152,7 @@ def solve_both(data: tuple[Mapping[str, Array], ...], *, k: int, depth: int | No
     guarded=False,
     budget=no_budget,
     domain=layers_and_keys,
+    notices=unfit,
     instance=sample_layers,
     truth=solve_both,
     error=disobeys,
