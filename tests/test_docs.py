@@ -35,6 +35,7 @@ def run_command(line):
     return main(arguments)
 
 
+@pytest.mark.filterwarnings("error::deniable.actors.DataWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
 )

@@ -28,6 +28,12 @@ def in_words(value: Any, *, fold: bool = True) -> str:
     return "\n".join(lines)
 
 
+def paragraphs(texts: list[str]) -> str:
+    """Each on lines of its own, narrow enough to stand beside a label."""
+    lines = (textwrap.fill(text, WIDTH - 12, break_on_hyphens=False) for text in texts)
+    return "\n".join(lines)
+
+
 def _rounded(value: Any, most: int | None) -> str:
     """With at most `most` items of a collection, and fewer of those inside it."""
     kind: type[Any] = value.__class__

@@ -12,6 +12,7 @@ from ...actors import Bound, Comparison, Options, Protocol, Run
 from ...mechanisms import Budget, ParameterError, whole
 from ...transcripts import MODELS, plain
 from ...transcripts.export import TABLE_SUFFIXES, write_table
+from .._quiet import run_quietly
 from ..parameters import description_of, integer, real
 from ..plots import IMAGE_SUFFIXES, plot_result
 from ..results import as_json, offers, table_of
@@ -35,6 +36,7 @@ from ._protocol_options import (
 )
 
 _DEFAULT_ROWS = 10_000
+_NOT_PRIVATE = "Warnings come from the raw data, so they are not private. Do not publish them."
 
 
 def main(arguments: list[str]) -> int:
@@ -60,7 +62,7 @@ def main(arguments: list[str]) -> int:
     finally:
         with suppress(BrokenPipeError):  # `head` has seen enough, but the files are still wanted
             if options.json:
-                warn(*notices, *run.transcript.caveats)
+                warn(*notices, *_warnings(run, "Warning: "), *run.transcript.caveats)
                 say_json(_as_json(run, comparison, answers))
             else:
                 _print(run, comparison, answers, notices, options)
@@ -160,7 +162,7 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         notices += [*given.sheet.notices, *given.notices]
         settings.update(given.options)
     with explaining:
-        run = bound.run(data, **settings)
+        run = run_quietly(bound, data, **settings)
     if run.skipped:
         notices.append(
             f"Left out {counted(run.skipped, 'person', 'people')} with an empty cell. "
@@ -171,6 +173,10 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         for party, file in options.save_view
     ]
     return run, notices
+
+
+def _warnings(run: Run[Any], label: str = "") -> list[str]:
+    return [*(label + notice for notice in run.notices), _NOT_PRIVATE] if run.notices else []
 
 
 def _method(run: Run[Any], name: str, option: str) -> Any:
@@ -201,7 +207,9 @@ def _print(
 ) -> None:
     transcript, fold = run.transcript, not options.all
     truth = None if comparison is None else comparison.truth
-    facts = {} if truth is None else {"Truth": _report.in_words(truth, fold=fold)}
+    facts = {"Warning": _report.paragraphs(_warnings(run))} if run.notices else {}
+    if truth is not None:
+        facts["Truth"] = _report.in_words(truth, fold=fold)
     if comparison is not None:
         facts["Error"] = f"{comparison.error:.4g}"
     if answers:

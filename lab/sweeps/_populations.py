@@ -10,6 +10,7 @@ import numpy as np
 from ...actors import Bound, DataError, Instance
 from ...mechanisms import Array, Coins, ParameterError, whole
 from ...transcripts.records import MAX_USERS
+from .._quiet import run_quietly
 from ..datafiles import Sheet
 from ..inputs import input_from
 
@@ -86,8 +87,13 @@ class Source:
 
     def _read_domain(self, bound: Bound[Any], data: Any, counts: Any) -> dict[str, Any]:
         """What a run on all the data finds. Each trial's own sample would lack rare values."""
-        run = bound.run(
-            data, counts=counts, missing=self.missing, categories_from_data=True, engine="batch"
+        run = run_quietly(
+            bound,
+            data,
+            counts=counts,
+            missing=self.missing,
+            categories_from_data=True,
+            engine="batch",
         )
         return {k: v for k, v in run.transcript.parameters.items() if k in _DOMAIN_PARAMETERS}
 

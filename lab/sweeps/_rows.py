@@ -51,7 +51,8 @@ class Row:
 class Sweep(Sequence[Row]):
     """The rows, in the grid's order.
 
-    `varied` names the parameters that were varied, and `notices` bear on all the rows.
+    `varied` names the parameters that were varied, and `notices` say what to know before trusting
+    the rows, such as where the trials' data broke an assumption of the method.
     """
 
     rows: tuple[Row, ...]

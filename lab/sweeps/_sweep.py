@@ -12,6 +12,7 @@ from ...actors import Network
 from ...mechanisms import ParameterError, positive, whole
 from ._grid import Cell, Entrant, cells_of
 from ._intervals import mean_error
+from ._notices import Measured, summarised
 from ._populations import Source
 from ._rows import Row, Sweep
 from ._search import Search, Steps
@@ -92,7 +93,7 @@ def sweep(
         else _searched(cell, Search(target_error, trials, max_users))
         for cell in cells
     ]
-    rows: dict[int, Row] = {}
+    rows: dict[int, Measured] = {}
     notices = {n: None for job in jobs if job.population for n in job.population.notices}
     if data is None and len({cell.bound.protocol.plan.hooks["instance"] for cell in cells}) > 1:
         notices[_OWN_DATA] = None
@@ -103,7 +104,12 @@ def sweep(
             for position, size, results in spread(steps, pool):
                 if results:
                     rows[position] = results[0]
-                    found = attrs.evolve(found, rows=tuple(rows[each] for each in sorted(rows)))
+                    measured = [rows[each] for each in sorted(rows)]
+                    found = attrs.evolve(
+                        found,
+                        rows=tuple(row for row, _ in measured),
+                        notices=(*notices, *summarised(measured, found.varied)),
+                    )
                 trials_done += size
                 done = len(rows) if target_error else max(len(rows), trials_done / trials)
                 on_progress(found, done / len(cells))
@@ -136,15 +142,15 @@ def _workers(jobs: list[Job], count: int | None, scheduler: Any) -> AbstractCont
     return in_this_process(jobs) if count == 1 else in_processes(jobs, count)
 
 
-def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Row]:
+def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Measured]:
     outcome = yield Trials(users, range(trials))
     if isinstance(outcome, str):
-        return _row(cell, users, note=outcome)
+        return _row(cell, users, note=outcome), []
     mean = mean_error([score.error for score in outcome])
     spent = [score.epsilon for score in outcome if score.epsilon is not None]
     details = dict(outcome[0].details or {})
     counted = details.pop("users")
-    return _row(
+    row = _row(
         cell,
         users or counted,
         trials=trials,
@@ -155,20 +161,21 @@ def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Row]:
         epsilon=max(spent, default=None),
         cpu_seconds=math.fsum(score.cpu_seconds for score in outcome) / trials,
     )
+    return row, [notice for score in outcome for notice in score.notices]
 
 
-def _searched(cell: Cell, search: Search) -> Steps[Row]:
+def _searched(cell: Cell, search: Search) -> Steps[Measured]:
     need = yield from search.run()
     if (users := need.users or need.low) is None:
-        return _row(cell, None, note=need.refusal)
+        return _row(cell, None, note=need.refusal), []
     # The search chose this size by its own trials' luck, so the reported error needs fresh ones.
-    row = yield from _measured(cell, users, search.trials)
+    row, notices = yield from _measured(cell, users, search.trials)
     if need.users is not None:
-        return attrs.evolve(row, users_low=need.low, users_high=need.high)
+        return attrs.evolve(row, users_low=need.low, users_high=need.high), notices
     more = f"More were refused: {need.refusal}" if need.refusal else "Raise --max-users to go on."
     note = f"The target was not reached with {users:,} users. {more}"
     parameters = row.parameters | {"users": None}
-    return attrs.evolve(row, parameters=parameters, users=None, users_low=users, note=note)
+    return attrs.evolve(row, parameters=parameters, users=None, users_low=users, note=note), notices
 
 
 def _row(cell: Cell, users: int | None, **measures: Any) -> Row:

@@ -14,6 +14,7 @@ import attrs
 
 from ...actors import Instance
 from ...mechanisms import NoAnswersError, ParameterError
+from .._quiet import run_quietly
 from ._grid import Cell
 from ._populations import Population
 
@@ -32,6 +33,7 @@ class Score(NamedTuple):
     error: float
     epsilon: float | None
     cpu_seconds: float
+    notices: list[str]
     details: dict[str, Any] | None = None
 
 
@@ -61,13 +63,15 @@ class Job:
         bound, missing = self.cell.bound, self.population and self.population.missing
         data = self._instance(trials.users, seed)
         start = time.process_time()
-        run = bound.run(data, seed=seed, engine="batch", network=self.cell.network, missing=missing)
+        run = run_quietly(
+            bound, data, seed=seed, engine="batch", network=self.cell.network, missing=missing
+        )
         seconds = time.process_time() - start
         error = run.compare().error
         if not math.isfinite(error):
             raise ParameterError(f"A trial's error is {error}, so there is no mean.")
         if number or trials.searching:
-            return Score(error, run.epsilon, seconds)
+            return Score(error, run.epsilon, seconds, run.notices)
         transcript = run.transcript
         details = {
             "users": transcript.users,
@@ -76,7 +80,7 @@ class Job:
             # Every trial is seeded, which says nothing about the protocol.
             "caveats": tuple(c for c in transcript.caveats if not c.startswith("Seeded:")),
         }
-        return Score(error, run.epsilon, seconds, details)
+        return Score(error, run.epsilon, seconds, run.notices, details)
 
     def _instance(self, users: int | None, seed: int) -> Instance:
         bound, population = self.cell.bound, self.population

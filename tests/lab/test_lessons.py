@@ -30,7 +30,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
-pytestmark = pytest.mark.xdist_group("lessons")  # they share one run of each lesson
+pytestmark = [
+    pytest.mark.xdist_group("lessons"),  # they share one run of each lesson
+    pytest.mark.filterwarnings("error::deniable.actors.DataWarning"),
+]
 each_lesson = pytest.mark.parametrize("name", [lesson.name for lesson in lessons()])
 MARKUP = "</script><script>alert(1)</script><img src=x onerror=alert(1)><b>&amp;"
 
