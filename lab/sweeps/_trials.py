@@ -8,6 +8,7 @@ import gc
 import hashlib
 import math
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -33,7 +34,7 @@ class Score(NamedTuple):
     error: float
     epsilon: float | None
     cpu_seconds: float
-    notices: list[str]
+    notices: Sequence[str] = ()
     details: dict[str, Any] | None = None
 
 

@@ -158,6 +158,7 @@ def test_a_mean_leaves_nan_out_and_clips_the_rest():
         mean(low=0, high=1).run([])
 
 
+@pytest.mark.filterwarnings("ignore::deniable.actors.DataWarning")
 def test_each_column_is_clipped_to_its_own_bounds_in_any_container():
     rows = np.tile([[0.5, 300], [7, 100]], (5000, 1))
     bound = vector_mean(epsilon=20.0, low=[0, 100], high=[1, 200])
@@ -261,6 +262,7 @@ def test_attributes_deal_a_sorted_table_out_at_random():
     assert run.compare().truth["half, odd"]["second", 1] == 0.25
 
 
+@pytest.mark.filterwarnings("ignore::deniable.actors.DataWarning")
 def test_heavy_hitters_keep_short_long_and_foreign_strings_apart():
     texts, counts = ["Al", " al", "alf", "abcdefgh", "abcdex", "r-d+"], [2, 1, 2, 2, 2, 1]
     bound = heavy_hitters(epsilon=6.0, length=5, beam=8)
@@ -315,6 +317,7 @@ def test_shares_over_time_are_unbiased_and_their_intervals_cover(epsilon):
     assert ((low <= truth) & (truth <= high)).mean() >= 0.93
 
 
+@pytest.mark.filterwarnings("ignore::deniable.actors.DataWarning")
 def test_too_many_changes_cost_no_more_and_long_histories_use_a_tree():
     flicker = np.tile([True, False], (100, 20))
     assert share_over_time(changes=1).run(flicker, seed=1).epsilon == 1

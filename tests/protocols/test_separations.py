@@ -79,6 +79,7 @@ SMALL = [
 
 @pytest.mark.parametrize("network", [None, Network(0.05, 0.2)], ids=["perfect", "lossy"])
 @pytest.mark.parametrize(("bound", "users", "model"), SMALL, ids=[repr(b) for b, *_ in SMALL])
+@pytest.mark.filterwarnings("ignore::deniable.actors.DataWarning")
 def test_engines_agree_and_the_run_replays(bound, users, model, network):
     run, other = (
         run_on_sample(bound, users, engine=e, network=network) for e in ("tasks", "batch")
