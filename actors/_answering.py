@@ -13,7 +13,7 @@ from ..mechanisms import AnswerError, Array, Coins, Rows
 from ..transcripts import Each
 from ._code import Code
 from ._errors import DEVICE_FAULTS, QuestionError, ScriptError
-from ._questions import Question, datum, has_each, narrowed
+from ._questions import Question, datum, has_each, is_of_datum_alone, narrowed
 from .data import Data, Numbers, as_data, combined, distinct, read_only
 
 Encode = Callable[[Sequence[Any] | Array], Array]
@@ -104,7 +104,7 @@ class Answerer:
     ) -> Callable[[int, Any], Any]:
         """The function with which each of these devices answers, from its row and its datum."""
         function, common, draws = question.form.function, question.parameters, question.draws_coins
-        if not (question.form.vectorized or draws or has_each(question)):
+        if is_of_datum_alone(question):
             return lambda _, value: function(value, **common)
         places = {row: place for place, row in enumerate(rows)}
         own = {} if question.form.vectorized else _own_parameters(question)

@@ -36,13 +36,13 @@ from ._recording import Log
 from ._scheduler import ActorState, Envelope, Scheduler
 from ._tables import Allowance, Pairing, Tables
 from .data import read_only
-from .devices import DeviceError, DeviceRequest, Devices, coins_label, encoder_of
+from .devices import DeviceError, DeviceRequest, Devices, SingleDevices, coins_label, encoder_of
 
 HONEST: Any = object()
 Triple = tuple[Who, Question[...], Mechanism]
 
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
-_NUMPY_SCALARS = frozenset({np.int64, np.float64, np.bool_})
+_ANY_SCALARS = _SCALARS | {np.int64, np.float64, np.bool_}
 _FROZEN = _SCALARS | {range, Each}
 
 
@@ -63,6 +63,7 @@ class _ShortCut(NamedTuple):
     names: Any
     pairing: Pairing
     mixer: Mixer
+    devices: SingleDevices
     allowance: Allowance
     can_list: bool
 
@@ -87,7 +88,8 @@ class Asking:
         self._directory, self._scheduler, self._transport = directory, scheduler, transport
         self._collector, self._messaging, self._guard = collector, messaging, guard
         self._tables, self._devices, self._log, self._is_checked = tables, devices, log, is_checked
-        self._has_short_cuts = directory.is_solo and collector.never_waits and is_checked
+        is_simple = directory.is_solo and collector.never_waits and is_checked
+        self._single = devices.single if is_simple else None
         self._short_cuts: dict[tuple[Form, Mechanism], _ShortCut] = {}
         self._latest: dict[Form, _ShortCut] = {}
         self._defined: set[int] = set()
@@ -163,7 +165,7 @@ class Asking:
             else:
                 actor.round = round
                 self._log.write(Ask(*stamp, each.request.number, each.to, poll.query, relay))
-                if type(each.to) is int and self._has_short_cuts and not poll.query.width:
+                if self._single and type(each.to) is int and not poll.query.width:
                     self._note_short_cut(each)
         answered = iter(polls)
         return [next(answered) if flag else None for flag in is_asked]
@@ -239,15 +241,16 @@ class Asking:
     def _note_short_cut(self, checked: _Checked) -> None:
         request, pairing = checked.request, checked.pairing
         question, priced, mixer = request.question, request.priced, request.priced.mixer
-        is_plain = all(type(v) in _SCALARS | _NUMPY_SCALARS for v in question.parameters.values())
+        is_plain = _ANY_SCALARS.issuperset(map(type, question.parameters.values()))
         is_simple = mixer and isinstance(mixer.noise, int) and not priced.cost.once
-        if mixer and is_simple and is_plain and not question.draws_coins:
+        if self._single and mixer and is_simple and is_plain and not question.draws_coins:
             allowance = self._tables.allowance(request.author)
             cut = _ShortCut(
                 priced.mechanism,
                 question.parameters.keys(),
                 pairing,
                 mixer,
+                self._single,
                 allowance,
                 self._tables.can_list(question),
             )
@@ -268,28 +271,28 @@ class Asking:
             if parameters.keys() != cut.names or not 0 <= row < self._directory.users:
                 return None
             if not _SCALARS.issuperset(map(type, parameters.values())):
-                if not (_SCALARS | _NUMPY_SCALARS).issuperset(map(type, parameters.values())):
+                if not _ANY_SCALARS.issuperset(map(type, parameters.values())):
                     return None
                 parameters = pack_named(parameters)
             packed = encode(parameters)
         except (AttributeError, KeyError, OverflowError, TypeError):
             return None
-        _, _, pairing, mixer, allowance, can_list = cut
+        _, _, pairing, mixer, single, allowance, can_list = cut
         code, priced, round = pairing.code, pairing.priced, actor.round + 1
         if code.bindings and not code.is_current():
             return None
-        stamp, cells = self._scheduler.stamp(actor, round), allowance.cells
+        (_, time, step, author), cells = self._scheduler.stamp(actor, round), allowance.cells
         allowance.cells += 1
         table = None
         if can_list:
-            was_table = self._log.was_table(actor.address, 0, form.name)
+            was_table = self._log.was_table(author, 0, form.name)
             table = self._tables.table(pairing, question, packed, allowance, was_table)
         source, codes = table or (code.fingerprint, None)
 
         is_single = not form.vectorized if codes is None else codes.ndim == 1
         if not (
             is_single
-            and self._devices.can_release_one(row, question, codes, mixer)
+            and single.is_single(row, question, codes, mixer)
             and self._guard.charge_one(row, priced.cost.epsilon, round)
         ):
             # The door will count them again, but for a table that it finds ready.
@@ -299,13 +302,13 @@ class Asking:
 
         key = BUILT_IN if source is None else source.key
         query = Query(form.name, parameters, priced.key, None, 0, form.vectorized, None, key)
-        label = coins_label(actor.address, number, None, query)
-        reports, values = self._devices.release_one(row, label, mixer)
+        label = coins_label(author, number, None, query)
+        reports, values = single.release_single(row, label, mixer)
 
         if key not in self._defined:
             self._define(source)
-        self._log.write(Ask(*stamp, number, row, query, None))
-        self._log.write(Collected(*stamp, number, 1, None, None, values), 1)
+        self._log.write(Ask(round, time, step, author, number, row, query, None))
+        self._log.write(Collected(round, time, step, author, number, 1, None, None, values), 1)
         return Answers(mechanism, reports, Rows(range(row, row + 1)))  # pyright: ignore[reportArgumentType]
 
     def answer(self, actor: ActorState, request: Request, report: Any) -> None:

@@ -181,6 +181,11 @@ def has_each(question: Question[...]) -> bool:
     return Each in map(type, question.parameters.values())
 
 
+def is_of_datum_alone(question: Question[...]) -> bool:
+    """True for a plain question that is the same for every row."""
+    return not (question.form.vectorized or question.draws_coins or has_each(question))
+
+
 def narrowed(question: Question[...], places: Sequence[int]) -> Question[...]:
     """The question as it is put to those at these places among the rows that are asked."""
 

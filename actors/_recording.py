@@ -38,22 +38,6 @@ class Log(ABC):
         return math.inf, 0
 
 
-class SoloRecorder(Log):
-    """With a single script, records come in their order."""
-
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-
-    def define(self, record: Keyed) -> None:
-        self._writer.write(record)
-
-    def write(self, record: Deed, weight: int = 0) -> None:
-        self._writer.write(record, weight)
-
-    def end_step(self) -> None:
-        pass
-
-
 class Recorder(Log):
     """With several scripts, each step's records are held back and written in the actors' order."""
 
@@ -61,6 +45,8 @@ class Recorder(Log):
         self._writer, self._order = writer, directory.order
         self._definitions: list[Keyed] = []
         self._records: list[tuple[int, Deed, int]] = []
+        if directory.is_solo:
+            self.define = self.write = writer.write
 
     def define(self, record: Keyed) -> None:
         self._definitions.append(record)

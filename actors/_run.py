@@ -19,7 +19,7 @@ from ._network import Network
 from ._options import Settings, budget_of, check_tasks, engine_of, model_of
 from ._plan import Plan, Script
 from ._private_views import Witness
-from ._recording import Recorder, SoloRecorder
+from ._recording import Recorder
 from ._results import UNKNOWN, Instance, Run, call_on_data, compare_with_truth
 from ._roles import perform
 from ._runtime import Runtime, wire
@@ -175,7 +175,7 @@ class Launch:
     def run(self) -> Run[Any]:
         header, directory, tables = self._header, self._wiring.directory, Tables(self._header)
         devices, writer = self._devices(tables), Writer(header, self._settings.out)
-        log = SoloRecorder(writer) if directory.is_solo else Recorder(writer, directory)
+        log = Recorder(writer, directory)
         overhear = self._witness.hear if self._witness else None
         try:
             runtime = Runtime(

@@ -25,7 +25,7 @@ import trio
 
 # trio.testing has the same function, but imports pytest, which would add a third to a small run.
 from trio._core import wait_all_tasks_blocked  # pyright: ignore[reportPrivateImportUsage]
-from trio.lowlevel import current_task
+from trio.lowlevel import checkpoint, checkpoint_if_cancelled, current_task
 
 from ..transcripts import Packed, name_of
 from ..transcripts.records import MAX_ROUNDS, Address
@@ -149,11 +149,10 @@ class Scheduler:
 
     def checkpoint(self, actor: ActorState) -> Awaitable[None]:
         """`enter`, and let a cancellation through. Now and then it yields, for a Ctrl-C."""
-        self.enter(actor)
+        if actor.task is not current_task() or self.is_stopping:
+            self.enter(actor)
         actor.calls += 1
-        if actor.calls % _YIELD_EVERY:
-            return trio.lowlevel.checkpoint_if_cancelled()
-        return trio.lowlevel.checkpoint()
+        return checkpoint_if_cancelled() if actor.calls % _YIELD_EVERY else checkpoint()
 
     def stamp(self, actor: ActorState, round: int) -> Stamp:
         if round > MAX_ROUNDS:

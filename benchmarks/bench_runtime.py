@@ -238,7 +238,7 @@ def one_user_each_round(users=20_000):
 
 
 def against_simpy(users=100_000):
-    """Where the targets were set, SimPy took 12.7 µs an answer. So a time counts in such answers."""
+    """Where the targets were set, SimPy took 12.7 µs an answer, so times count in its answers."""
     ages, sample = sample_ages(users).tolist(), random_sample(publish_raw_rows=True)
     rows, bits = sample.instance(users, seed=0), secure_sum().instance(users // 5, seed=0)
     work = {
@@ -250,9 +250,7 @@ def against_simpy(users=100_000):
     took = race({"SimPy": simpy_run} | {name: run for name, (run, _, _) in work.items()})
     for name, (_, size, microseconds) in work.items():
         ratio, most = took[name] / size / (took["SimPy"] / 20_000), microseconds / 12.7
-        measured = (
-            f"{took[name] / size * 1e6:.3g} µs a user: {ratio:.2f}× SimPy's time for an answer"
-        )
+        measured = f"{took[name] / size * 1e6:.3g} µs a user: {ratio:.2f}× a SimPy answer"
         report(f"{name}, {size:,} users", measured, f"at most {most:.2f}×", ratio <= most)
 
 

@@ -124,7 +124,8 @@ class Categories(Domain):
     @property
     def coder(self) -> Callable[[Any], int | None]:
         """`code`, as fast as can be. It may raise `TypeError` for a value that has no hash."""
-        return self.code if isinstance(self.values, range) else self._codes.get
+        is_long = isinstance(self.values, range) and len(self.values) > 1024
+        return self.code if is_long else self._codes.get
 
     def parse(self, value: Any) -> Any:
         code = self.code(value)

@@ -256,11 +256,7 @@ def codes_of(table: Table, values: int) -> Array:
         if runs is None and len(codes) == values:
             return codes
         is_column = getattr(runs, "shape", None) == (len(codes),)
-        if (
-            runs is not None
-            and is_column
-            and runs.dtype == np.uint32
-            and 0 < runs.sum(dtype=np.int64) == values <= MAX_TABLE_CELLS
-        ):
+        total = runs.sum(dtype=np.int64) if runs is not None and is_column else 0
+        if runs is not None and total == values <= MAX_TABLE_CELLS and runs.dtype == np.uint32:
             return codes.repeat(runs, axis=0)
     raise TranscriptError("The transcript is malformed: a table does not fit the domain.")

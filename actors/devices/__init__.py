@@ -5,7 +5,15 @@ A frozen request goes in, and reports come out. True answers never leave this pa
 
 from ._batch import BatchDevices
 from ._intercepted import Intercept, InterceptedDevices, Passage
-from ._interface import DeviceError, DeviceRequest, Devices, Priced, coins_label, encoder_of
+from ._interface import (
+    DeviceError,
+    DeviceRequest,
+    Devices,
+    Priced,
+    SingleDevices,
+    coins_label,
+    encoder_of,
+)
 from ._recorded import RecordedDevices
 from ._tasks import TaskDevices
 
@@ -19,6 +27,7 @@ __all__ = [
     "Passage",
     "Priced",
     "RecordedDevices",
+    "SingleDevices",
     "TaskDevices",
     "coins_label",
     "encoder_of",

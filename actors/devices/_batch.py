@@ -13,7 +13,6 @@ from ...mechanisms import (
     Array,
     Coins,
     Mixer,
-    Randomizer,
     RowCoins,
     Rows,
     Sampler,
@@ -24,13 +23,21 @@ from .._answering import TRIAL_ROWS, Answerer, CoinsOf, Encode, check_unmixed
 from .._errors import DEVICE_FAULTS, DataError, QuestionError, ScriptError
 from .._questions import Question, narrowed
 from ..data import Holdings, look_up
-from ._interface import DeviceError, DeviceRequest, Devices, Priced, coins_label, encoder_of
+from ._interface import (
+    DeviceError,
+    DeviceRequest,
+    Devices,
+    Priced,
+    SingleDevices,
+    coins_label,
+    encoder_of,
+)
 
 _ONLY_ROW = Rows(range(1))
 _LOOKED_AT = 256
 
 
-class BatchDevices(Devices):
+class BatchDevices(Devices, SingleDevices):
     """`public` gives a few values of the domain, if it has any."""
 
     def __init__(
@@ -76,7 +83,7 @@ class BatchDevices(Devices):
                 if codes is None:
                     codes = self._codes(request, first_only=True)
                 self._check_shape(request, codes.shape[1:])
-            axes = 1 if request.is_total else 1 + _randomizer(request).code_axes
+            axes = 1 if request.is_total else 1 + request.randomizer.code_axes
             if codes.ndim > axes and (codes.ndim > axes + 1 or not codes.shape[1]):
                 raise AnswerError(RAGGED)
             return codes.shape[1] if codes.ndim > axes else 0
@@ -241,11 +248,11 @@ class BatchDevices(Devices):
             states[holder] = (
                 priced.mechanism.counter(coins)
                 if request.is_total
-                else _randomizer(request).sampler(size, coins)
+                else request.randomizer.sampler(size, coins)
             )
         return states[holder]
 
-    def can_release_one(
+    def is_single(
         self, row: int, question: Question[...], table: Array | None, mixer: Mixer
     ) -> bool:
         holding = self.holdings[None]
@@ -259,7 +266,7 @@ class BatchDevices(Devices):
             return False
         return self._code is not None
 
-    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
+    def release_single(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
         words = self.coins.first_words(row, label)
         report = mixer.mix(self._code, words[0] if mixer.noise == 1 else words)
         try:
@@ -268,11 +275,6 @@ class BatchDevices(Devices):
             packed = pack(mixer.stack([report]))
             found = self._reports.setdefault(mixer.stack, {})[report] = unpack(packed), packed
             return found
-
-
-def _randomizer(request: DeviceRequest) -> Randomizer[Any]:
-    mechanism: Any = request.priced.mechanism
-    return mechanism
 
 
 def _total(bits: Array, counts: Array | None) -> int | Array:

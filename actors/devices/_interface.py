@@ -8,6 +8,7 @@ from typing import Any, cast
 import attrs
 import trio
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ...mechanisms import Array, Cost, Mechanism, Mixer, Randomizer, Rows, Sensitivity, encode_bits
 from ...transcripts import Packed
@@ -68,6 +69,10 @@ class DeviceRequest(Struct, frozen=True, eq=False):
     identity: bytes | None
 
     @property
+    def randomizer(self) -> Randomizer[Any]:
+        return cast(Randomizer[Any], self.priced.mechanism)
+
+    @property
     def is_total(self) -> bool:
         return self.holder is not None and self.priced.mechanism.on_totals
 
@@ -80,8 +85,7 @@ def encoder_of(mechanism: Mechanism, holder: str | None) -> Encode:
 
 def coins_label(author: Address, number: int, holder: str | None, query: Query) -> bytes:
     """Names a question's private coins. Whether it was made a table must not change them."""
-    asked = query.name, query.parameters, query.mechanism, query.instance, query.width
-    return encode((author, number, holder, (*asked, query.vectorized, query.sensitivity)))
+    return encode((author, number, holder, astuple(query)[:-1]))
 
 
 class DeviceError(Exception):
@@ -91,8 +95,26 @@ class DeviceError(Exception):
         self.error, self.where = error, where
 
 
+class SingleDevices(ABC):
+    """Short cuts for `width` and `release`, where one user gives one answer through a `Mixer`."""
+
+    @abstractmethod
+    def is_single(
+        self, row: int, question: Question[...], table: Array | None, mixer: Mixer
+    ) -> bool:
+        """True if this user's answer is no vector, and is ready for `release_single`."""
+
+    @abstractmethod
+    def release_single(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
+        """That answer's report, as an array and packed."""
+
+
 class Devices(ABC):
     has_tasks = False
+
+    @property
+    def single(self) -> SingleDevices | None:
+        return self if isinstance(self, SingleDevices) else None
 
     def running(self, nursery: trio.Nursery) -> AbstractContextManager[None]:
         """Keeps the devices' own tasks, if they have any, for as long as the run lasts."""
@@ -105,16 +127,6 @@ class Devices(ABC):
     @abstractmethod
     async def release(self, request: DeviceRequest, query: Query) -> Any:
         """Reports, a row for each device, or a noisy total. An actor's own device never blocks."""
-
-    def can_release_one(
-        self, row: int, question: Question[...], table: Array | None, mixer: Mixer
-    ) -> bool:
-        """A short cut for `width`: true if this user has a single answer for `release_one`."""
-        return False
-
-    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
-        """A short cut for `release`. It gives the report as an array, and packed."""
-        raise NotImplementedError
 
     def key_of(self, address: Address) -> bytes:
         """The key of an actor's private coins. It says nothing about anyone else's."""

@@ -8,13 +8,13 @@ from ...transcripts import Packed, unpack
 from ...transcripts.records import Address, Ask, Collected, Deed, Owner, Query, Release
 from .._questions import Question
 from ..data import as_data
-from ._interface import DeviceRequest, Devices
+from ._interface import DeviceRequest, Devices, SingleDevices
 
 Upcoming = Callable[[Address, int], Deed | None]
 """An actor's next record, after so many others."""
 
 
-class RecordedDevices(Devices):
+class RecordedDevices(Devices, SingleDevices):
     """They give no reports, which the log takes from the record that holds them.
 
     A party's private view has an `owner`, whose input and coins it knows. `hear` is told of each
@@ -46,7 +46,7 @@ class RecordedDevices(Devices):
         if self._hear:
             self._hear(request, query)
 
-    def can_release_one(
+    def is_single(
         self, row: int, question: Question[...], table: Array | None, mixer: Mixer
     ) -> bool:
         ask, answer = self._upcoming(self._leader, 0), self._upcoming(self._leader, 1)
@@ -55,7 +55,7 @@ class RecordedDevices(Devices):
         self._values = answer.values
         return True
 
-    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
+    def release_single(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
         return unpack(self._values), self._values
 
     def key_of(self, address: Address) -> bytes:

@@ -1,4 +1,4 @@
-"""The `tasks` engine: each user, curator or party without a script is a trio task with a mailbox.
+"""The `tasks` engine: each user, curator or party without a script is a trio task.
 
 A user's task works out its own answer, randomizes it, and sends back only the report. Its noise
 was drawn ahead on no data, from the coins that `batch` uses, so both engines say the same.
@@ -12,21 +12,24 @@ from typing import Any
 
 import numpy as np
 import trio
+from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
 
-from ...mechanisms import RAGGED, AnswerError, Array, Latch, Mixer, Randomizer, Rows
-from ...transcripts import Packed, name_of
+from ...mechanisms import RAGGED, AnswerError, Array, Latch, Mixer, Rows
+from ...transcripts import name_of
 from ...transcripts.records import Address, Query
+from .._answering import Encode
 from .._errors import DEVICE_FAULTS
 from .._mailbox import Mailbox, Parcel
-from .._questions import Question
+from .._questions import is_of_datum_alone
 from ._batch import BatchDevices
-from ._interface import DeviceError, DeviceRequest, Devices
+from ._interface import DeviceError, DeviceRequest, Devices, SingleDevices
 
 # What a device's call into numpy costs, in plain answers: for a question, and for a sampler.
 _VECTORIZED, _UNMIXED = 10, 250
 
 Respond = Callable[[Any, Any], Any]
 """How a device makes its report, from its address and its datum."""
+Stack = Callable[[list[Any]], Array]
 
 
 class _Round:
@@ -50,12 +53,18 @@ class _Round:
             self.done.send_nowait(None)
 
 
-async def _device(
-    address: Address, datum: Any, round: _Round | None, mailbox: Mailbox[_Round | None]
-) -> None:
+async def _device(address: Address, datum: Any, round: _Round, idle: dict[Address, Task]) -> None:
+    """Answers one question after another. It has one at a time, so it needs no queue for them."""
+    task = current_task()
+
+    def give_up(_: object) -> Abort:
+        idle.pop(address, None)
+        return Abort.SUCCEEDED
+
     while round:
         round.answer(address, datum)
-        round = await mailbox.receive()
+        idle[address] = task
+        round = await wait_task_rescheduled(give_up)
 
 
 class TaskDevices(Devices):
@@ -69,7 +78,7 @@ class TaskDevices(Devices):
 
     def __init__(self, batch: BatchDevices, scripted: Container[Address], allowance: float) -> None:
         self._batch, self._scripted, self._allowance = batch, scripted, allowance
-        self._mailboxes: dict[Address, Mailbox[_Round | None]] = {}
+        self._idle: dict[Address, Task] = {}
         self._nursery: trio.Nursery | None = None
         self.were_bypassed = False
 
@@ -80,8 +89,9 @@ class TaskDevices(Devices):
             yield
         finally:
             self._nursery = None
-            for mailbox in self._mailboxes.values():
-                mailbox.send_nowait(None)  # far cheaper than a cancellation
+            end = Parcel(None)
+            while self._idle:
+                reschedule(self._idle.popitem()[1], end)  # far cheaper than a cancellation
 
     def key_of(self, address: Address) -> bytes:
         return self._batch.key_of(address)
@@ -89,16 +99,9 @@ class TaskDevices(Devices):
     def input_of(self, address: Address) -> Any:
         return self._batch.input_of(address)
 
-    def can_release_one(
-        self, row: int, question: Question[...], table: Array | None, mixer: Mixer
-    ) -> bool:
-        return self._allowance < math.inf and self._batch.can_release_one(
-            row, question, table, mixer
-        )
-
-    def release_one(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
-        self.were_bypassed = True
-        return self._batch.release_one(row, label, mixer)
+    @property
+    def single(self) -> SingleDevices | None:
+        return self._batch if self._allowance < math.inf else None
 
     def width(self, request: DeviceRequest) -> int:
         return self._batch.width(
@@ -151,16 +154,15 @@ class TaskDevices(Devices):
         return reports
 
     async def _ask(self, who: Any, round: _Round, datum_of: Callable[[Any], Any]) -> None:
-        mailboxes, parcel = self._mailboxes, Parcel[_Round | None](round)
+        idle, parcel = self._idle, Parcel(round)
         for address in who:
-            if address in mailboxes:
-                mailboxes[address].deliver(parcel)
+            if task := idle.pop(address, None):
+                reschedule(task, parcel)
             elif address in self._scripted:  # its script decides whether this report is ever sent
                 round.answer(address, datum_of(address))
             else:
                 assert self._nursery is not None
-                mailbox = mailboxes[address] = Mailbox()
-                start = _device, address, datum_of(address), round, mailbox
+                start = _device, address, datum_of(address), round, idle
                 self._nursery.start_soon(*start, name=name_of(address))
         with trio.CancelScope(shield=True):  # it has been paid for, and takes no virtual time
             await round.done.receive()
@@ -169,35 +171,29 @@ class TaskDevices(Devices):
     def _places(self) -> list[int]:
         return self._batch.holdings[None].places.tolist()
 
-    def _responder(
-        self, request: DeviceRequest, query: Query
-    ) -> tuple[Respond, Callable[[list[Any]], Array]]:
+    def _responder(self, request: DeviceRequest, query: Query) -> tuple[Respond, Stack]:
         """How each user makes their report, and how the reports become one array."""
-        batch, rows, width = self._batch, request.rows, query.width
-        randomizer: Randomizer[Any] = request.priced.mechanism  # pyright: ignore[reportAssignmentType]
-        sampler, coins, mixer = (
-            batch.state(request),
-            batch.noise(request, query),
-            request.priced.mixer,
-        )
-        randomizer.check_room(len(rows) * max(1, width))
+        rows, width, mixer = request.rows, query.width, request.priced.mixer
+        sampler, coins = self._batch.state(request), self._batch.noise(request, query)
+        request.randomizer.check_room(len(rows) * max(1, width))
         if mixer is None:
-            codes_of, places = self._codes_of(request, width), {r: at for at, r in enumerate(rows)}
+            answer, encode = self._answers(request)
+            places = {row: place for place, row in enumerate(rows)}
 
             def sample(row: int, datum: Any) -> Array:
-                own = coins[places[row] : places[row] + 1]
-                return sampler(codes_of(row, datum), Rows(range(row, row + 1)), own)
+                codes = _checked(request, encode([answer(row, datum)]), width)
+                return sampler(
+                    codes, Rows(range(row, row + 1)), coins[places[row] : places[row] + 1]
+                )
 
             return sample, np.concatenate
-        code_of, mix = self._code_of(request, width, mixer), mixer.mix
+        code_of, mix = self._plain_codes(request, width, mixer), mixer.mix
         admit = sampler.admit if isinstance(sampler, Latch) else None
         if not width:
             noise = dict(zip(rows, mixer.deal(coins), strict=True))
-            if admit:
-                return lambda row, datum: mix(
-                    admit(row, code_of(row, datum)), noise[row]
-                ), mixer.stack
-            return lambda row, datum: mix(code_of(row, datum), noise[row]), mixer.stack
+            if admit is None:
+                return lambda row, datum: mix(code_of(row, datum), noise[row]), mixer.stack
+            return lambda row, datum: mix(admit(row, code_of(row, datum)), noise[row]), mixer.stack
         dealt = mixer.deal(coins.entries(width))
         noises = {row: dealt[at * width : (at + 1) * width] for at, row in enumerate(rows)}
 
@@ -211,45 +207,38 @@ class TaskDevices(Devices):
 
         return respond, stack
 
-    def _codes_of(self, request: DeviceRequest, width: int) -> Callable[[int, Any], Array]:
-        """A user's true answer, as the array of one row that a sampler takes."""
+    def _answers(self, request: DeviceRequest) -> tuple[Respond, Encode]:
+        """How a user comes by their true answer, and how a list of those becomes codes."""
         if (table := request.table) is not None:
-            return lambda row, _: table[self._places[row]][None]
-        randomizer: Randomizer[Any] = request.priced.mechanism  # pyright: ignore[reportAssignmentType]
-        answer = self._answer_of(request)
+            return lambda row, _: table[self._places[row]], np.array
+        coins = self._batch.question_coins(request)
+        answer = self._batch.answerers[None].one_by_one(request.rows, request.question, coins)
+        return answer, request.randomizer.encode
 
-        def codes_of(row: int, datum: Any) -> Array:
-            return _checked(randomizer, answer(row, datum), width)
-
-        return codes_of
-
-    def _code_of(self, request: DeviceRequest, width: int, mixer: Mixer) -> Respond:
-        """The same in plain Python: one code, or a list of them."""
+    def _plain_codes(self, request: DeviceRequest, width: int, mixer: Mixer) -> Respond:
+        """A user's code in plain Python, or a list of them for a vector."""
+        question, (answer, encode) = request.question, self._answers(request)
         if request.table is not None:
             if len(request.table) > 16 * len(request.rows):
-                return lambda row, _: request.table[self._places[row]].tolist()  # pyright: ignore
+                return lambda row, datum: answer(row, datum).tolist()
             table, places = request.table.tolist(), self._places
             return lambda row, _: table[places[row]]
-        randomizer: Randomizer[Any] = request.priced.mechanism  # pyright: ignore[reportAssignmentType]
-        answer, encode = self._answer_of(request), mixer.encode
+        function, parameters, encode_one = question.form.function, question.parameters, mixer.encode
+        is_plain = is_of_datum_alone(question)  # which saves a call, a twentieth of the work
 
         def code_of(row: int, datum: Any) -> Any:
-            said = answer(row, datum)
+            said = function(datum, **parameters) if is_plain else answer(row, datum)
             try:
-                code = None if width else encode(said)
+                if not width and (code := encode_one(said)) is not None:
+                    return code
             except TypeError:
-                code = None
-            return _checked(randomizer, said, width)[0].tolist() if code is None else code
+                pass  # it has no hash
+            return _checked(request, encode([said]), width)[0].tolist()
 
         return code_of
 
-    def _answer_of(self, request: DeviceRequest) -> Respond:
-        coins = self._batch.question_coins(request)
-        return self._batch.answerers[None].one_by_one(request.rows, request.question, coins)
 
-
-def _checked(randomizer: Randomizer[Any], answer: Any, width: int) -> Array:
-    codes = randomizer.encode([answer])
-    if codes.shape[1 : codes.ndim - randomizer.code_axes] != ((width,) if width else ()):
+def _checked(request: DeviceRequest, codes: Array, width: int) -> Array:
+    if codes.shape[1 : codes.ndim - request.randomizer.code_axes] != ((width,) if width else ()):
         raise AnswerError(RAGGED)
     return codes
