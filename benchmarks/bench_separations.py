@@ -280,7 +280,7 @@ def accuracy():
     for protocol, row in tops.items():
         for users, expected in zip((20_000, 50_000, 200_000), row, strict=True):
             check(protocol(), users, 200 if users > 50_000 else 400, expected)
-    check(secure_sum(), 10, 4000, 1.357, rms)
+    check(secure_sum(), 10, 4000, 1.430, rms)
 
 
 if __name__ == "__main__":

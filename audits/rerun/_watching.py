@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise, repeat, takewhile
+from itertools import chain, islice, pairwise, repeat, takewhile
 from typing import Any
 
 import attrs
@@ -10,6 +10,7 @@ import attrs
 from ...actors import Bound
 from ...mechanisms import Coins, ParameterError
 from ..statistical import view_test
+from ..statistical._scenes import fewest_others
 from ._neighbours import neighbours
 from ._randomizers import few
 from ._recording import Recording
@@ -65,9 +66,10 @@ def _subject(bound: Bound[Any], observers: Observers, given: Given, seed: int) -
         first = next(found)
         rest = takewhile(lambda each: not each.is_padded and each.size <= _MOST_ROWS, found)
         return [first, *rest][-1]
-    last_row = max((actor for actor in observers or () if isinstance(actor, int)), default=0)
+    users = [actor for actor in observers or () if isinstance(actor, int)]
+    fewest = max(max(users, default=0) + 2, len(users) + fewest_others(bound, users))
     first = next(found)
-    return first if first.size > last_row + 1 else next(found, first)
+    return next((each for each in chain([first], found) if each.size >= fewest), first)
 
 
 def _pairs(

@@ -4,6 +4,7 @@ The rule: only values that the protocol declares or samples are used, and withou
 and 1. A protocol owes no privacy to inputs that it was not written for.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, product
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from ...actors import Bound, DataError, Run
+from ...actors import Bound, DataError, QuestionError, Run
 from ...mechanisms import AnswerError, Bounds, Categories, Domain, ParameterError, YesNo
 from ...transcripts import Packed, alike, brief, pack
 from ...transcripts.records import Address
@@ -223,6 +224,8 @@ def stages(
                         alone = attrs.evolve(stage, sizes=(0, stage.sizes[1]))
                         trial_run(bound, alone.scene((1,), (1, 0, 1), None))
                     run = trial_run(bound, stage.scene((1,), (1, 0, 1), None))
+                except QuestionError:
+                    raise  # no other data would mend it
                 except Exception as error:
                     errors.append(error)
                 else:
@@ -238,12 +241,23 @@ def stages(
                 ) from errors[0]
 
 
+def fewest_others(bound: Bound[Any], observers: Iterable[Address]) -> int:
+    """How many more users keep a coalition within the share that an `honest` parameter allows."""
+    share = bound.protocol.plan.with_defaults(bound.parameters).get("honest")
+    if not (isinstance(share, float) and 0 < share < 1):
+        return 0
+    users = sum(isinstance(actor, int) for actor in observers)
+    return math.ceil(round(users * share / (1 - share), 9))
+
+
 def _candidates(bound: Bound[Any], observers: Observers, varied: int | None) -> Iterator[Stage]:
     plan = bound.protocol.plan
     users = sum(isinstance(actor, int) for actor in observers)
 
     def sized(levels: tuple[list[Any], list[Any]], parameters: dict[str, Any]) -> Iterator[Stage]:
-        for size in (3, *_SIZES) if len(levels[1]) == 2 else _SIZES:
+        fewest = fewest_others(bound, observers)
+        wanted = (3, *_SIZES) if len(levels[1]) == 2 else _SIZES
+        for size in dict.fromkeys(max(fewest, size) for size in wanted):
             if varied is None or size <= 64:
                 sizes = users if varied is None else size, size
                 yield Stage(observers, varied, levels, sizes, parameters)

@@ -1,7 +1,9 @@
 """A count with a curator's accuracy and no curator: secret shares, and noise made jointly."""
 
 import math
+from decimal import Context
 from fractions import Fraction
+from typing import TypeGuard
 
 import attrs
 import trio
@@ -23,6 +25,10 @@ from ._experiments import sample_size
 SERVERS = [f"server-{number}" for number in range(1, 6)]
 MODULUS = 2**64
 _LEAST_EPSILON = 1e-12  # keeps the noise of millions of users far below the modulus
+_MARGIN = 1e-12  # over 50 times the rounding error of a logarithm below 45, and of its quotient
+
+Honest = int | float | None
+"""A number of users, a share of them below 1, or `None` for all."""
 
 
 class AbortError(NoAnswersError):
@@ -47,12 +53,33 @@ class Subtotal:
 
 def noise_share(coins: Coins, epsilon: float, parts: int) -> int:
     """A draw such that any `parts` independent ones add up to discrete Laplace noise, exactly."""
-    geometric: list[int] = []
-    while len(geometric) < 2:
-        geometric += [
-            z for z in coins.discrete_laplace(1 / Fraction(epsilon), 6).tolist() if z >= 0
-        ]
-    return _thinned(coins, geometric[0], parts) - _thinned(coins, geometric[1], parts)
+    gain, loss = _geometric(coins, epsilon), _geometric(coins, epsilon)
+    return _thinned(coins, gain, parts) - _thinned(coins, loss, parts)
+
+
+def _geometric(coins: Coins, epsilon: float) -> int:
+    """floor(-ln U / ε) for a uniform U, so that P(k) is exactly proportional to exp(-εk).
+
+    Floats decide only if all U with these first 64 bits agree by a wide margin. Otherwise more of
+    U is read, until exact arithmetic decides.
+    """
+    digits, bits = int.from_bytes(coins.bytes(8)), 64
+    if digits:
+        middle, slack = -math.log(digits / 2**64), 1 / digits + _MARGIN
+        if (draw := math.floor((middle - slack) / epsilon)) == math.floor(
+            (middle + slack) / epsilon
+        ):
+            return draw
+    while True:
+        digits, bits = digits << 64 | int.from_bytes(coins.bytes(8)), bits + 64
+        if digits:
+            context, rate = Context(prec=bits // 2), Fraction(epsilon)  # errs far less than `wide`
+            exact, wide = (
+                -Fraction(context.ln(context.divide(digits, 1 << bits))),
+                Fraction(2, digits),
+            )
+            if (draw := (exact - wide) // rate) == (exact + wide) // rate:
+                return draw
 
 
 def _thinned(coins: Coins, total: int, parts: int) -> int:
@@ -68,8 +95,14 @@ def _thinned(coins: Coins, total: int, parts: int) -> int:
     return kept
 
 
-def _noise_makers(users: int, honest: int | None, dropouts: int) -> int:
+def _is_share(honest: Honest) -> TypeGuard[float]:
+    return isinstance(honest, float) and 0 < honest < 1
+
+
+def _noise_makers(users: int, honest: Honest, dropouts: int) -> int:
     """How many honest users are sure to be heard. Those who drop out may all be honest."""
+    if _is_share(honest):  # rounded down, to more noise; but whoever is protected is honest
+        honest = max(1, math.floor(honest * users))
     honest = users if honest is None else whole("honest", honest, most=users)
     if dropouts >= honest:
         raise ParameterError(
@@ -80,11 +113,11 @@ def _noise_makers(users: int, honest: int | None, dropouts: int) -> int:
 
 
 async def share_out(
-    user: User, *, epsilon: float, servers: int, honest: int | None, dropouts: int
+    user: User, *, epsilon: float, servers: int, honest: Honest, dropouts: int
 ) -> None:
     coins, parts = user.private_coins, _noise_makers(len(user.users), honest, dropouts)
     value = int(user.input) + noise_share(coins, epsilon, parts)
-    shares = [coins.below(MODULUS) for _ in range(servers - 1)]
+    shares = [int.from_bytes(coins.bytes(8)) for _ in range(servers - 1)]
     for server, share in zip(SERVERS, [*shares, (value - sum(shares)) % MODULUS], strict=False):
         await user.send(server, share.to_bytes(8), private=True)
 
@@ -116,12 +149,20 @@ async def add_up(server: Actor, *, servers: int, dropouts: int) -> None:
     await server.send(server.leader, subtotal)
 
 
-def guarantee(*, epsilon: float, servers: int, honest: int | None, dropouts: int) -> str:
+def guarantee(*, epsilon: float, servers: int, honest: Honest, dropouts: int) -> str:
     whole("servers", servers, least=2, most=len(SERVERS))
     whole("dropouts", dropouts, least=0)
     if epsilon < _LEAST_EPSILON:
         raise ParameterError(f"epsilon must be at least 1e-12 for 64-bit sums, not {epsilon!r}.")
-    users = "no user" if honest is None else f"all but {whole('honest', honest):,} of the users"
+    if _is_share(honest):
+        users = f"up to {100 * (1 - honest):.6g}% of the users"
+    elif isinstance(honest, float):
+        raise ParameterError(
+            f"honest must be a share between 0 and 1, a whole number of users, or None for all, "
+            f"not {honest!r}."
+        )
+    else:
+        users = "no user" if honest is None else f"all but {whole('honest', honest):,} of the users"
     return (
         f"Secure sum: if all follow the protocol, it is {epsilon:.6g}-differentially private "
         f"against a coalition of the analyst, {servers - 1} of the {servers} servers and {users}, "
@@ -157,7 +198,7 @@ async def secure_sum(
     *,
     epsilon: float = 1.0,
     servers: int = 2,
-    honest: int | None = None,
+    honest: Honest = 0.9,
     dropouts: int = 0,
 ) -> Estimate:
     """Count the yeses as accurately as a curator could, by sharing them among servers in secret.
@@ -166,15 +207,16 @@ async def secure_sum(
     each server privately. The servers publish their sums, unless too many users are missing.
 
     Privacy: ε-differentially private against the analyst, all servers but one and all users but
-    `honest`, if everyone follows the protocol. It is not locally private, and runs unguarded.
-    Accuracy: unbiased, with variance n / (honest - dropouts) times that of discrete Laplace noise:
-    a standard deviation of 1.36 at ε = 1 for any n, against 0.96 √n by randomized response.
+    the `honest`, if everyone follows the protocol. It is not locally private, and runs unguarded.
+    Accuracy: unbiased, with variance n / (honest users - dropouts) times that of discrete Laplace
+    noise: by default a standard deviation of 1.43 at ε = 1, against 0.96 √n by randomized response.
     Source: after Dwork, Kenthapadi, McSherry, Mironov and Naor 2006, whose noise differs.
 
     Args:
         epsilon: Privacy loss for each user. Smaller hides more.
         servers: How many servers hold shares, from 2 to 5. One must be honest.
-        honest: How many users keep their noise to themselves. By default, all.
+        honest: How many users keep their noise to themselves: a number, a share below 1, or None
+            for all. The default allows for a tenth of them colluding.
         dropouts: How many users may go missing before the servers abort.
     """
     size = len(analyst.users)

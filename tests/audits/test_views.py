@@ -236,10 +236,13 @@ def test_default_neighbours_move_one_score_by_the_sensitivity():
         assert sorted(abs(a - b) for a, b in zip(one[0], other[0], strict=True)) == [0, 0, 0.5]
 
 
-def test_a_coalition_s_default_data_leaves_enough_honest_users():
-    for one, other in default_pairs(secure_sum(honest=4), ["analyst", 0, 2]):
-        assert len(one) == len(other) == 4 + 2
-        assert [i in (0, 2) for i in range(6) if one[i] != other[i]] == [False]
+@pytest.mark.parametrize(
+    ("options", "others"), [({"honest": 4}, 4), ({}, 18), ({"honest": 0.75}, 6)]
+)
+def test_a_coalition_s_default_data_leaves_enough_honest_users(options, others):
+    for one, other in default_pairs(secure_sum(**options), ["analyst", 0, 2]):
+        assert len(one) == len(other) == others + 2
+        assert [i in (0, 2) for i in range(len(one)) if one[i] != other[i]] == [False]
 
 
 def test_default_pairs_stay_inside_the_domain():

@@ -1,14 +1,25 @@
+import io
 import math
 from collections import Counter
+from decimal import Context
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from deniable.actors import Network
+from deniable.audits import probe
 from deniable.mechanisms import Coins, ParameterError
-from deniable.protocols.local.secure_sum import AbortError, _thinned, noise_share, secure_sum
+from deniable.protocols.local.secure_sum import (
+    AbortError,
+    _geometric,
+    _noise_makers,
+    _thinned,
+    noise_share,
+    secure_sum,
+)
 from deniable.transcripts import Sent
-from scipy.stats import chisquare, dlaplace
+from scipy.stats import chisquare, dlaplace, nbinom
 
 BITS = [True] * 4 + [False] * 6
 
@@ -50,6 +61,17 @@ def test_thinning_has_exactly_the_law_of_polyas_urn(parts):
             urn[kept] += chance * (1 - more)
 
 
+@pytest.mark.parametrize(("epsilon", "step"), [(1.0, 1), (0.3, 7), (1.0, 100), (1e-12, 10**12)])
+def test_a_geometric_draw_steps_just_where_its_tail_says(epsilon, step):
+    # P(draw ≥ step) is exp(-ε·step) if the uniform numbers on either side of that fall apart.
+    context = Context(prec=200)
+    tail = context.exp(context.multiply(context.create_decimal(epsilon), -step))
+    edge = math.floor(Fraction(tail) * 2**320)
+    for digits, expected in ((edge - 1, step), (edge + 1, step - 1)):
+        stream = io.BytesIO(digits.to_bytes(40) + b"\x55" * 64)
+        assert _geometric(SimpleNamespace(bytes=stream.read), epsilon) == expected
+
+
 def test_shares_of_noise_add_up_to_discrete_laplace():
     coins, trials = Coins(1), 6000
     sums = np.array([sum(noise_share(coins, 1.0, 3) for _ in range(3)) for _ in range(trials)])
@@ -58,13 +80,49 @@ def test_shares_of_noise_add_up_to_discrete_laplace():
     assert chisquare(np.bincount(sums.clip(-4, 4) + 4), expected).pvalue > 1e-4
 
 
-@pytest.mark.parametrize(("options", "factor"), [({}, 1), ({"honest": 5, "dropouts": 3}, 5)])
+@pytest.mark.parametrize(("options", "factor"), [({}, 10 / 9), ({"honest": 5, "dropouts": 3}, 5)])
 def test_the_variance_follows_those_sure_to_make_noise(options, factor):
     results = [secure_sum(**options).run(BITS, seed=seed).result for seed in range(400)]
     squares = np.square([result.value - 4 for result in results])
     # Four standard errors, about 45%: 1 false alarm in 10⁴. Ignoring dropouts would give 2, not 5.
     assert squares.mean() == pytest.approx(1.841 * factor, abs=4 * squares.std() / 20)
     assert np.mean([result.low <= 4 <= result.high for result in results]) > 0.92
+
+
+def loss_against(colluders, users):
+    """The true ε of a count at the defaults, to those who can take away their own noise."""
+    makers = _noise_makers(users, secure_sum.plan.parameters["honest"].default, 0)
+    side = nbinom((users - colluders) / makers, 1 - 1 / math.e).pmf(np.arange(200))
+    noise = np.convolve(side, side[::-1])[150:250]
+    return np.abs(np.diff(np.log(noise))).max()
+
+
+@pytest.mark.parametrize("users", [1, 2, 9, 10, 11, 19, 20, 30, 1000])
+def test_by_default_a_tenth_may_collude(users):
+    assert loss_against(users // 10, users) <= 1 + 1e-9
+    assert users < 9 or loss_against(users // 10 + 2, users) > 1
+    assert secure_sum(epsilon=60.0).run([True] * users, seed=1).result.value == users
+
+
+@pytest.mark.parametrize(
+    ("options", "coalition"),
+    [
+        ({}, "up to 10% of the users"),
+        ({"honest": 0.25}, "up to 75% of the users"),
+        ({"honest": 4}, "all but 4 of the users"),
+        ({"honest": None}, "no user"),
+    ],
+)
+def test_the_transcript_says_who_may_collude(options, coalition):
+    assert f"servers and {coalition}," in secure_sum(**options).run(BITS).transcript.caveats[-1]
+
+
+def test_a_probe_catches_a_coalition_beyond_the_claim():
+    trusting = secure_sum(epsilon=2.0, honest=None)
+    found = probe(
+        trusting, observers=["analyst", 0], data=[False, True], runs=1000, seed=1, workers=1
+    )
+    assert found.verdict == "violation"
 
 
 @pytest.mark.parametrize("servers", [2, 5])
@@ -113,6 +171,7 @@ def test_servers_abort_if_they_heard_from_different_users():
     ("parameters", "message"),
     [
         ({"servers": 1}, "from 2 to 5"),
+        ({"honest": 1.0}, "a share between 0 and 1, a whole number of users, or None"),
         ({"honest": 11}, "from 1 to 10"),
         ({"honest": 4, "dropouts": 4}, "fewer than the 4 honest"),
         ({"epsilon": 1e-20}, "at least 1e-12"),
