@@ -1,12 +1,15 @@
 """The statistical attack on a whole protocol: over many runs, or over the users of one."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, cast
 
+import attrs
 import numpy as np
 
-from ...mechanisms import Answers, Budget, Coins
+from ...mechanisms import Answers, Array, Budget, Coins
 from ...transcripts import (
     Answered,
     Asked,
@@ -22,11 +25,14 @@ from .._findings import Finding
 from ..exact import leanings
 from ..statistical import lower_bound
 from ._neighbours import Neighbour
+from ._recording import Recording, Trace
 from ._subjects import Subject
 from ._terms import Claim, Effort, Named, Ruling, spent_in
 
 _MOST_EVENTS = 48
 _MOST_ITEMS = 64
+_MOST_WEIGHED = 128
+_MOST_WATCHED = 8
 _ONE_RUN = "one-run attack"
 _NO_GUESSES = (
     "It tested nothing: the transcript holds no answer that tells of one user. If the answers go "
@@ -45,7 +51,78 @@ def attack_runs(
     watched = [change.row + step for step in (0, 1, -1) for change in changes]
     watched = [row for row in dict.fromkeys([*watched, 0, 1, 2]) if 0 <= row < subject.size]
     watched = sorted(watched[: 3 * len(changes) + 1])
+    return _attack(
+        subject, changes, lambda run: _published(run, watched), claim, effort, is_spent=is_spent
+    )
 
+
+def attack_counts(
+    baseline: Recording,
+    change: Neighbour,
+    trace: Trace,
+    claim: Budget,
+    effort: Effort,
+    *,
+    is_spent: bool,
+) -> Finding:
+    """Bet that the users whose true answers changed in `trace` are the same ones in every run.
+
+    If counts became users in a known order, then they would be, and their reports together would
+    tell far more than one person's. The bet reads only what is published, so a bad one is harmless.
+    """
+    asked = [(p, trace.passages.get(key)) for key, p in baseline.passages.items() if not p.holder]
+    bets = [
+        _Bet.on(old.exact, new.exact if new and new.rows == old.rows else old.exact)
+        for old, new in asked
+    ]
+    moved = (old.rows[at] for (old, _), bet in zip(asked, bets, strict=True) for at in bet.places)
+    watched = [*dict.fromkeys([*moved, 0, 1, 2])][:_MOST_WATCHED]
+
+    def seen(transcript: Transcript) -> dict[str, Any]:
+        answered = (e.value for e in transcript.events() if isinstance(e, Answered))
+        odds = sum(bet.log_odds(answers) for bet, answers in zip(bets, answered, strict=False))
+        name = "the log odds of the answers, if users keep their places"
+        return _published(transcript, watched) | {name: round(odds, 9)}
+
+    finding = _attack(baseline.subject, [change], seen, claim, effort, is_spent=is_spent)
+    return attrs.evolve(finding, audit="attack on the counts")
+
+
+@attrs.frozen(eq=False)
+class _Bet:
+    """That the users at these `places` of one ask have the `new` codes, and not the `old`."""
+
+    places: list[int]
+    old: Array
+    new: Array
+
+    @classmethod
+    def on(cls, old: Array, new: Array) -> "_Bet":
+        new = new if new.shape == old.shape else old
+        places = np.flatnonzero((old != new).reshape(len(old), -1).any(axis=1))[:_MOST_WEIGHED]
+        return cls(places.tolist(), old[places], new[places])
+
+    def log_odds(self, answers: Any) -> float:
+        with suppress(Exception):  # they may be hidden, fewer, or of no known likelihood
+            mechanism, reports = answers.mechanism, answers.reports[self.places]
+            old, new = self.old, self.new
+            if old.ndim > 1 + mechanism.code_axes:
+                differs = (old != new).reshape(*old.shape[:2], -1).any(axis=2)
+                reports, old, new = (each[differs][:_MOST_WEIGHED] for each in (reports, old, new))
+            logs = np.nan_to_num(mechanism.log_likelihood(reports, np.r_[new, old]), neginf=-1e9)
+            return float(logs.trace() - logs.trace(len(new)))
+        return 0.0
+
+
+def _attack(
+    subject: Subject,
+    changes: list[Neighbour],
+    seen: Callable[[Transcript], dict[str, Any]],
+    claim: Budget,
+    effort: Effort,
+    *,
+    is_spent: bool,
+) -> Finding:
     def output(data: Named, seed: int) -> dict[str, Any]:
         try:
             run = subject.run(data.value, seed=seed, public_seed=effort.seed)
@@ -53,7 +130,7 @@ def attack_runs(
             return {"the error": type(error).__name__}
         if is_spent and (run.epsilon or 0.0) > claim.epsilon:
             return {"the cost": "higher"}
-        return _published(run.transcript, watched)
+        return seen(run.transcript)
 
     def sample(data: Named, runs: int, seed: int) -> list[dict[str, Any]]:
         coins = Coins(seed)

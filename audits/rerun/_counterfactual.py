@@ -2,8 +2,11 @@
 
 The idea is Re:cord-play's (Cebere et al. 2026). With every release held fixed, nothing else that
 is said may change, and no true answer may move by more than was declared. It covers one path and
-cannot see a wrong sampler. A script that makes its own noise may differ and still be private, so
-a finding is only `suspect`.
+cannot see a wrong sampler.
+
+The noise is scaled to what a question declares, so a true answer that moves further, each time that
+the same question is put, is a violation. Any other difference may be a script's own noise and still
+be private, so it is only `suspect`.
 """
 
 import math
@@ -13,28 +16,33 @@ from typing import Any
 import attrs
 import numpy as np
 
+from ...actors import QuestionError
 from ...actors.lowlevel import Passage
 from ...mechanisms import AtMost, Budget, Repeated
 from ...transcripts import brief
 from .._findings import Finding
 from ._differences import Change, first_change
-from ._neighbours import Neighbour
+from ._neighbours import ABSENT, Neighbour
 from ._recording import Recording, Trace
 from ._terms import Effort
 
 _NAME = "counterfactual replay"
 _ENOUGH_AFTER_A_CHANGE = 16
-_MOST_ROWS_ALONE = 200
+_REPEATS = 16
 
 
 @attrs.frozen(eq=False)
 class Outcome:
     """What one neighbour changed. `cost` is the ε that its changed answers can cost."""
 
-    neighbour: Neighbour | None
+    neighbour: Neighbour
     trace: Trace
     cost: float
     change: Change | None
+
+    @property
+    def refutes(self) -> bool:
+        return self.change is not None and self.change.refutes
 
 
 @attrs.frozen(eq=False)
@@ -45,12 +53,19 @@ class Counterfactual:
     outcomes: list[Outcome]
     witness: str | None = None
     doubt: str | None = None
+    is_violation: bool = False
+
+    @property
+    def bad_question(self) -> str | None:
+        """Why the runtime refused a question on a neighbour, if it did."""
+        errors = (outcome.trace.error for outcome in self.outcomes)
+        return next((str(error) for error in errors if isinstance(error, QuestionError)), None)
 
     def telling(self, most: int) -> list[Neighbour]:
         """The neighbours that are most worth an attack, each with another new value."""
         found: dict[str, Neighbour] = {}
         for outcome in self.outcomes:
-            if outcome.neighbour and len(found) < most:
+            if len(found) < most:
                 found.setdefault(repr(outcome.neighbour.new), outcome.neighbour)
         return list(found.values())
 
@@ -62,26 +77,30 @@ def counterfactual(
     most: int,
     effort: Effort,
 ) -> Counterfactual:
-    tables = baseline.subject.tables
     traces = ((neighbour, baseline.replay(neighbour.tables)) for neighbour in neighbours)
     admitted = ((neighbour, trace) for neighbour, trace in traces if baseline.admits(trace))
     outcomes: list[Outcome] = []
     for neighbour, trace in effort.rationed(admitted, most, per_run=most / 4000):
-        outcomes.append(_compare(baseline, trace, neighbour))
+        outcomes.append(Outcome(neighbour, trace, *_compare(baseline, trace, neighbour)))
         if effort.progress:
             effort.progress(_NAME, len(outcomes), most)
         if len(outcomes) >= _ENOUGH_AFTER_A_CHANGE and any(each.change for each in outcomes):
             break
-    outcomes.sort(key=lambda outcome: (outcome.change is None, -outcome.cost))
+    outcomes.sort(key=lambda outcome: (not outcome.refutes, outcome.change is None, -outcome.cost))
     if doubt := _doubt(baseline, has_changes=any(each.change for each in outcomes)):
         return Counterfactual(baseline, outcomes, doubt=doubt)
-    witness = _witness(baseline, outcomes[0], claim) if outcomes else None
-    is_vectorized = any(p.question.form.vectorized for p in baseline.passages.values())
-    if witness is None and is_vectorized and baseline.subject.size <= _MOST_ROWS_ALONE:
-        alone = _compare(baseline, baseline.replay(tables, engine="tasks"), None)
-        if alone.change:
-            witness = f"sensitivity: when each row is answered alone, {alone.change.story}."
-    return Counterfactual(baseline, outcomes, witness)
+    if not outcomes:
+        return Counterfactual(baseline, outcomes)
+    top = outcomes[0]
+    is_violation = top.refutes and _repeats(baseline, top)
+    return Counterfactual(baseline, outcomes, _witness(baseline, top, claim), None, is_violation)
+
+
+def _repeats(baseline: Recording, outcome: Outcome) -> bool:
+    """A question that is seldom random may pass every replay of the same data, but not this too."""
+    neighbour = outcome.neighbour
+    again = (baseline.replay(neighbour.tables) for _ in range(_REPEATS))
+    return all(_compare(baseline, trace, neighbour)[1] == outcome.change for trace in again)
 
 
 def summary(replays: Sequence[Counterfactual]) -> Finding:
@@ -92,6 +111,8 @@ def summary(replays: Sequence[Counterfactual]) -> Finding:
     count = sum(len(replay.outcomes) for replay in replays)
     tried = f"{count:,} neighbours of data with {sizes} rows, with every release held fixed."
     witness = next((replay.witness for replay in replays if replay.witness), None)
+    if any(replay.is_violation for replay in replays):
+        return Finding(_NAME, "violation", tried, witness)
     return Finding(_NAME, "suspect" if witness else "nothing found", tried, witness)
 
 
@@ -99,20 +120,23 @@ def _doubt(baseline: Recording, *, has_changes: bool) -> str | None:
     """Replays of the same data. Chance may repeat a run, so a change takes many to be believed."""
     is_guarded = baseline.transcript.header.guarded
     others = range(baseline.seed + 1, baseline.seed + (1 if is_guarded else 8))
-    for seed in [*[baseline.seed] * (16 if has_changes else 1), *others]:
-        control = _compare(baseline, baseline.replay(baseline.subject.tables, seed=seed), None)
-        if control.change or control.cost:
+    for seed in [*[baseline.seed] * (_REPEATS if has_changes else 1), *others]:
+        trace = baseline.replay(baseline.subject.tables, seed=seed)
+        cost, change = _compare(baseline, trace, None)
+        if change or cost:
             if seed != baseline.seed:
                 return "The scripts make their own noise, so a difference would prove nothing."
-            story = control.change.story if control.change else "a true answer changes"
+            story = change.story if change else "a true answer changes"
             return f"Not reproducible, so there is no verdict: on the same data and seed, {story}."
     return None
 
 
-def _compare(baseline: Recording, trace: Trace, neighbour: Neighbour | None) -> Outcome:
+def _compare(
+    baseline: Recording, trace: Trace, neighbour: Neighbour | None
+) -> tuple[float, Change | None]:
     change = trace.transcript and first_change(baseline.transcript, trace.transcript, trace.error)
     cost, moved = _moves(baseline, trace, neighbour)
-    return Outcome(neighbour, trace, cost, change or moved)
+    return cost, change or moved  # after another change, it may be another question that moved
 
 
 def _moves(
@@ -127,10 +151,16 @@ def _moves(
             continue
         if np.array_equal(old.exact, new.exact) or (old.holder is None and new.rows != old.rows):
             continue
+        form = old.question.form
+        if form.takes_coins and form.l1 is None and _shifts_rows(neighbour):
+            continue  # other people get other coins, and so may give other answers
         share, story = _distance(old, new.exact, neighbour)
-        if story and fault is None:
+        if story and not (fault and fault.refutes):
             place = f" (asked at {baseline.places[key]})" if baseline.places[key] else ""
-            fault = Change("sensitivity", f"{story}{place}")
+            # A table's sensitivity may hold under a pairing of the coins other than by their seed.
+            refutes = not (form.takes_coins and form.l1)
+            if refutes or fault is None:
+                fault = Change("sensitivity", f"{story}{place}", refutes=refutes)
         price = old.mechanism.cost(0.0)
         if not price.once:
             costs[key] = price.epsilon * share
@@ -142,6 +172,10 @@ def _moves(
     return sum(costs.values()), fault
 
 
+def _shifts_rows(neighbour: Neighbour | None) -> bool:
+    return neighbour is not None and (neighbour.is_counted or neighbour.new is ABSENT)
+
+
 def _distance(old: Passage, exact: Any, neighbour: Neighbour | None) -> tuple[float, str | None]:
     """How many times the mechanism's price this move is worth, and what is wrong with it."""
     name, declared = f"the question {brief(old.question)}", old.question.sensitivity()
@@ -151,7 +185,7 @@ def _distance(old: Passage, exact: Any, neighbour: Neighbour | None) -> tuple[fl
         moves = f"{name} moves from {brief(old.exact)} to {brief(exact)}"
         if declared is None:
             is_fine = gaps.max() <= (1 if neighbour else 0)
-            return l1, None if is_fine else f"{moves}, so one row's answer depends on other rows"
+            return l1, None if is_fine else f"{moves}, so it mixes rows"
         for norm, found, limit in (("L1", l1, declared.l1), ("L2", l2, declared.l2)):
             if found > limit * (1 + 1e-9):
                 return (

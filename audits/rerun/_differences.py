@@ -27,9 +27,12 @@ from ...transcripts.records import encode
 
 
 class Change(NamedTuple):
+    """It `refutes` if it shows by itself that something declared is false."""
+
     kind: str
     story: str
     event: Event | None = None
+    refutes: bool = False
 
 
 def first_change(before: Transcript, after: Transcript, error: Exception | None) -> Change | None:

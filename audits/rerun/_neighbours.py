@@ -18,15 +18,23 @@ ABSENT: Any = object()
 
 @attrs.frozen(eq=False)
 class Neighbour:
-    """Row `row` of table `table` holds `new` in place of `old`. Either may be `ABSENT`."""
+    """Row `row` of table `table` holds `new` in place of `old`. Either may be `ABSENT`.
+
+    If it `is_counted`, the row is one person among those whom the run's `counts` count.
+    """
 
     tables: Tables
     table: int
     row: int
     old: Any
     new: Any
+    is_counted: bool = False
 
     def __str__(self) -> str:
+        if self.is_counted:
+            ends = (("falls", self.old), ("rises", self.new))
+            moves = (f"the count of {brief(v)} {way} by 1" for way, v in ends if v is not ABSENT)
+            return " and ".join(moves)
         whose = ("alice's ", "bob's ")[self.table] if len(self.tables) > 1 else ""
         if self.old is ABSENT:
             return f"a row with {brief(self.new)} is added"
@@ -37,13 +45,15 @@ class Neighbour:
 
 def neighbours(subject: Subject, baseline: Transcript, coins: Coins) -> Iterator[Neighbour]:
     values = candidates(subject, baseline.domain, coins)
+    if subject.is_counted:  # a move from the first count to the last shifts all who lie between
+        values = [subject.tables[0][-1], *values]
     series = [
         _changes(subject.tables, table, row, values, baseline.header.neighbours == "replace")
         for table, rows in enumerate(subject.tables)
         for row in _rows_to_change(rows, coins)
     ]
     for batch in zip_longest(*series):
-        yield from (neighbour for neighbour in batch if neighbour is not None)
+        yield from (attrs.evolve(each, is_counted=subject.is_counted) for each in batch if each)
 
 
 def _changes(

@@ -6,17 +6,19 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ...actors import Bound
+import attrs
+
+from ...actors import Bound, QuestionError
 from ...mechanisms import Budget, Coins
 from ...transcripts import LOCAL_MODELS
 from .._findings import Finding
 from ..exact import audit
-from ._attacks import attack_one_run, attack_runs
+from ._attacks import attack_counts, attack_one_run, attack_runs
 from ._claims import attack_claims
 from ._counterfactual import Counterfactual, counterfactual, summary
-from ._neighbours import neighbours
+from ._neighbours import Neighbour, neighbours
 from ._recording import Recording
-from ._subjects import Given, subjects
+from ._subjects import Given, Subject, subjects
 from ._terms import Claim, Effort, Ruling, spent_in
 from ._walks import cliffs
 from ._watching import watch
@@ -25,7 +27,9 @@ _FEW_ROWS = 200
 _MOST_NEIGHBOURS = 200
 _MOST_NEIGHBOURS_OF_MANY_ROWS = 40
 _MOST_CLIFFS = 4
+_MOST_COUNTED = 2000
 _ONE_RUN_USERS = 20_000
+_FEWEST_ONE_RUN_USERS = 2000
 _ONE_SLOW_RUN_USERS = 500
 _SLOW_SECONDS = 0.05
 _NO_CLAIM = "The protocol claims no ε. To test one, give it with --epsilon."
@@ -40,19 +44,33 @@ def probe_protocol(
     effort: Effort,
 ) -> Iterator[Ruling]:
     plan = bound.protocol.plan
-    if observers or (plan.model == "two-party" and not plan.guarded):
-        yield watch(bound, observers, given, asked, effort)
+    try:
+        if observers or (plan.model == "two-party" and not plan.guarded):
+            yield watch(bound, observers, given, asked, effort)
+            return
+        replays = _replays(bound, given, asked, effort.shared(seconds=16))
+    except QuestionError as refusal:
+        yield Ruling(_refused(str(refusal), "nothing was attacked"), asked.over(None))
         return
-    replays = _replays(bound, given, asked, effort.shared(seconds=16))
     small = replays[: 2 if replays[0].baseline.subject.size < _FEW_ROWS else 1]
     audited = next((r for r in replays if r.baseline.subject.refusal or r.witness), small[-1])
     claim = _claim(audited.baseline, asked)
-    if plan.guarded and claim:
+    if reason := next(filter(None, (r.baseline.subject.bad_question for r in replays)), None):
+        # The exact audit reads each answer as a function of one datum, which these are not.
+        yield Ruling(_refused(reason, "the protocol ran without those checks"), claim)
+    elif plan.guarded and claim:
         yield Ruling(_audited(audited, claim), claim)
     yield Ruling(summary(replays), claim)
     effort = effort.shared(alpha=2)  # half for the mechanisms, and half for the whole
     yield from attack_claims(small, effort)
+    if plan.model != "central" and replays[0].baseline.subject.had_counts:
+        effort = effort.shared(alpha=2)
+        yield from _attack_counts(_counted(replays), asked, effort)
     yield from _attack_whole(replays, asked, effort)
+
+
+def _refused(reason: str, so: str) -> Finding:
+    return Finding("questions", "suspect", f"The runtime refuses a question, so {so}.", reason)
 
 
 def _claim(recording: Recording, asked: Claim) -> Budget | None:
@@ -64,10 +82,8 @@ def _replays(bound: Bound[Any], given: Given, asked: Claim, effort: Effort) -> l
     plan, replays = bound.protocol.plan, list[Counterfactual]()
     has_tasks = "user" in plan.scripts
     for subject in subjects(bound, given, effort.seed):
-        baseline = Recording(subject, effort.seed)
-        changes = neighbours(subject, baseline.transcript, Coins(effort.seed).fork("neighbours"))
         most = _MOST_NEIGHBOURS_OF_MANY_ROWS if replays[1:] else _MOST_NEIGHBOURS
-        replays.append(counterfactual(baseline, changes, _claim(baseline, asked), most, effort))
+        replays.append(_replay(subject, asked, most, effort))
         if replays[-1].witness or replays[-1].doubt:
             return replays
         if has_tasks and (replays[1:] or subject.size >= _FEW_ROWS):
@@ -78,14 +94,51 @@ def _replays(bound: Bound[Any], given: Given, asked: Claim, effort: Effort) -> l
             replay = counterfactual(baseline, [change], _claim(baseline, asked), 1, effort)
             if replay.witness:
                 return [*replays, replay]
+    if plan.model == "central" and replays[0].baseline.subject.had_counts:
+        replays.append(_replay(_counted(replays), asked, _MOST_NEIGHBOURS, effort))
     return replays
+
+
+def _replay(subject: Subject, asked: Claim, most: int, effort: Effort) -> Counterfactual:
+    baseline = Recording(subject, effort.seed)
+    replay = counterfactual(baseline, _neighbours(baseline), _claim(baseline, asked), most, effort)
+    if replay.bad_question and not subject.bad_question:
+        return _replay(attrs.evolve(subject, bad_question=replay.bad_question), asked, most, effort)
+    return replay
+
+
+def _neighbours(baseline: Recording) -> Iterator[Neighbour]:
+    coins = Coins(baseline.seed).fork("neighbours")
+    return neighbours(baseline.subject, baseline.transcript, coins)
+
+
+def _counted(replays: list[Counterfactual]) -> Subject:
+    """As much of the data as runs fast, with equal rows counted as they were given."""
+    first, *others = (replay.baseline.subject for replay in replays)
+    fitting = (each for each in others if not each.is_padded and each.size <= _MOST_COUNTED)
+    return attrs.evolve([first, *fitting][-1], is_counted=True)
+
+
+def _attack_counts(subject: Subject, asked: Claim, effort: Effort) -> Iterator[Ruling]:
+    """Counts become users in a secret order. Under one seed, a changed count rightly changes the
+    answers of many of them, so a replay proves nothing and only an attack can judge."""
+    baseline = Recording(subject, effort.seed)
+    traces = ((each, baseline.replay(each.tables)) for each in _neighbours(baseline))
+    admitted = (pair for pair in islice(traces, _MOST_NEIGHBOURS) if baseline.admits(pair[1]))
+    if (claim := _claim(baseline, asked)) and (first := next(admitted, None)):
+        is_spent = _is_spent(subject, asked)
+        yield Ruling(attack_counts(baseline, *first, claim, effort, is_spent=is_spent), claim)
+
+
+def _is_spent(subject: Subject, asked: Claim) -> bool:
+    return subject.budget is None and asked.epsilon is None
 
 
 def _audited(replay: Counterfactual, claim: Budget) -> Finding:
     subject, transcript = replay.baseline.subject, replay.baseline.transcript
     values = None
     if transcript.domain is None and transcript.header.users:
-        held = [*subject.tables[0][:32], *(o.neighbour.new for o in replay.outcomes if o.neighbour)]
+        held = [*subject.tables[0][:32], *(o.neighbour.new for o in replay.outcomes)]
         distinct = list({repr(row): row for row in held}.values())[:64]
         values = subject.bound.rows(distinct, parsed=True)
     found = audit(transcript, subject.bound, claim=claim, domain=values)
@@ -116,24 +169,27 @@ def _attack_whole(replays: list[Counterfactual], asked: Claim, effort: Effort) -
             Finding("neighbours", "suspect", "Nothing was attacked.", _NO_NEIGHBOUR), claim
         )
         return
-    is_plain = plan.guarded and not is_faulty
+    is_plain = plan.guarded and not (is_faulty or subject.bad_question)
     if is_plain and not claim.delta and plan.model in LOCAL_MODELS:
         # Guessing users one by one cannot show that they share coins, as a claimed mechanism may.
         is_trusted = not any(p.mechanism.is_claim for p in replay.baseline.passages.values())
         effort = effort if is_trusted else effort.shared(alpha=2)
-        users = effort.runs or _users_for_one_run(replay.baseline)
+        users = _users_for_one_run(replay.baseline, effort.runs)
         if ruling := attack_one_run(subject, changes[0], asked, users, effort):
             yield ruling
             if is_trusted and ruling.finding.epsilon_lower is not None:
                 return
-    is_spent = subject.budget is None and asked.epsilon is None
-    changes = changes[:1] if is_plain else changes
+    changes, is_spent = changes[:1] if is_plain else changes, _is_spent(subject, asked)
     yield Ruling(attack_runs(subject, changes, claim, effort, is_spent=is_spent), claim)
 
 
-def _users_for_one_run(recording: Recording) -> int:
-    subject, started = recording.subject, time.process_time()
+def _users_for_one_run(recording: Recording, runs: int | None) -> int:
+    """Each user stands for a run, and costs far less. Often only a few of them tell anything."""
+    subject = recording.subject
+    has_tasks = "user" in subject.bound.protocol.plan.scripts
+    if runs is not None:
+        return max(subject.size, runs, _ONE_SLOW_RUN_USERS if has_tasks else _FEWEST_ONE_RUN_USERS)
+    started = time.process_time()
     recording.replay(subject.tables)
     is_slow = time.process_time() - started > _SLOW_SECONDS
-    has_tasks = "user" in subject.bound.protocol.plan.scripts
     return max(subject.size, _ONE_SLOW_RUN_USERS if is_slow or has_tasks else _ONE_RUN_USERS)

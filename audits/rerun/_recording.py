@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ...actors import DataError
+from ...actors import DataError, QuestionError
 from ...actors.lowlevel import Passage, script_line
 from ._differences import Lines, capped
 from ._subjects import Subject, Tables
@@ -56,7 +56,7 @@ class Recording:
         self.releases[key] = release()
         return self.releases[key]
 
-    def replay(self, tables: Tables, *, seed: int | None = None, engine: str = "batch") -> Trace:
+    def replay(self, tables: Tables, *, seed: int | None = None) -> Trace:
         """Run on `tables`, handing out the recorded releases. `seed` varies the private coins."""
         trace, plan = Trace(), self.subject.bound.protocol.plan
 
@@ -77,7 +77,6 @@ class Recording:
                     seed=self.seed if seed is None else seed,
                     public_seed=self.seed,
                     intercept=intercept,
-                    engine=engine,
                 ).transcript
         except Exception as error:
             trace.transcript, trace.error = getattr(error, "transcript", None), error
@@ -90,4 +89,5 @@ class Recording:
             return False
         before, after = self.transcript.header, trace.transcript.header
         is_same_cast = (before.users, before.sizes) == (after.users, after.sizes)
-        return is_same_cast and not any("On the device" in note for note in notes)
+        is_unusable = any("On the device" in note for note in notes)
+        return is_same_cast and (isinstance(trace.error, QuestionError) or not is_unusable)

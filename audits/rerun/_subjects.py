@@ -4,13 +4,15 @@ The rule: every row of a subject takes part. Who does is public, so a row with a
 neighbour of a row without one.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 import attrs
 import numpy as np
 
-from ...actors import Bound, BudgetError, DataError, Instance, Run, protocol
+from ...actors import Bound, BudgetError, DataError, Instance, QuestionError, Run, protocol
 from ...actors.lowlevel import run_for_audit
 from ...mechanisms import Array, Bounds, Budget, Categories, Coins, ParameterError, YesNo
 
@@ -39,8 +41,11 @@ class Subject:
         is_shaped: The rows came from a table or a 2-D array, whose columns are public.
         is_padded: There are more rows than were given, so some come twice.
         is_closed: No row can hold a value from outside the pool.
+        had_counts: The data came with counts. Here each person has a row, in the data's order.
+        is_counted: Equal rows are merged again for each run, which gets their `counts`.
         budget: What the protocol claims on these rows.
         refusal: Why the runtime stops this protocol; the subject then runs with no budget.
+        bad_question: Why the runtime refuses a question; the subject then runs unchecked.
     """
 
     bound: Bound[Any]
@@ -49,9 +54,12 @@ class Subject:
     is_shaped: bool = False
     is_padded: bool = False
     is_closed: bool = False
+    had_counts: bool = False
+    is_counted: bool = False
     options: dict[str, Any] = attrs.Factory(dict[str, Any])
     budget: Budget | None = None
     refusal: str | None = None
+    bad_question: str | None = None
 
     @property
     def size(self) -> int:
@@ -63,7 +71,12 @@ class Subject:
 
     def run(self, tables: Tables, **options: Any) -> Run[Any]:
         settings: dict[str, Any] = {"engine": "batch", **self.options, **options}
-        return run_for_audit(self.bound, self.data(tables), **settings)
+        if self.is_counted:
+            rows = {repr(row): row for row in (*self.tables[0], *tables[0])}
+            counts = Counter(map(repr, tables[0]))
+            tables, settings["counts"] = ([*rows.values()],), [counts[row] for row in rows]
+        is_unchecked = self.bad_question is not None
+        return run_for_audit(self.bound, self.data(tables), unchecked=is_unchecked, **settings)
 
 
 def replaced(tables: Tables, table: int, rows: list[Any]) -> Tables:
@@ -108,17 +121,22 @@ def subjects(bound: Bound[Any], given: Given, seed: int) -> Iterator[Subject]:
 
 
 def _tried(subject: Subject, seed: int) -> Subject:
-    coins = {"seed": seed, "public_seed": seed}
+    """With its budget, and without the guards that would stop it before it could show a fault."""
     try:
-        return attrs.evolve(subject, budget=subject.run(subject.tables, **coins).transcript.budget)
+        transcript = subject.run(subject.tables, seed=seed, public_seed=seed).transcript
     except BudgetError as refusal:
         budget = refusal.transcript.budget
-        if budget is None:
+        if budget is None or subject.refusal:
             raise
         options = subject.options | {"budget": attrs.evolve(budget, epsilon=_UNLIMITED)}
-        subject = attrs.evolve(subject, options=options, budget=budget, refusal=str(refusal))
-        subject.run(subject.tables, **coins)
-        return subject
+        lifted = attrs.evolve(subject, options=options, budget=budget, refusal=str(refusal))
+        return _tried(lifted, seed)
+    except QuestionError as refusal:
+        if subject.bad_question is None:
+            with suppress(Exception):  # if it fails on these rows too, the refusal says why
+                return _tried(attrs.evolve(subject, bad_question=str(refusal)), seed)
+        raise
+    return attrs.evolve(subject, budget=subject.budget or transcript.budget)
 
 
 def _families(bound: Bound[Any], given: Given, coins: Coins) -> Iterator[Iterator[Subject]]:
@@ -238,6 +256,7 @@ def _samples(
             return tuple(listed(each.data) for each in found)
         is_few = size <= people <= _MOST_IN_POOL
         picks = np.sort(coins.permutation(people)[:size]) if is_few else coins.below(people, size)
+        picks = picks if counts is None else np.sort(picks)
         return taken(np.searchsorted(ends, picks, side="right"))
 
     pool = [
@@ -248,7 +267,9 @@ def _samples(
     fewer, more = [n for n in _SIZES if n < people], [n for n in _SIZES[2:-1] if n > people]
     whole = [people] if counts is None or people <= _MOST_IN_POOL else []
     for size in whole if whole and is_whole_only else fewer + whole + more:
-        yield Subject(bound, sample(size), pool, is_shaped, is_padded=size > people)
+        yield Subject(
+            bound, sample(size), pool, is_shaped, size > people, had_counts=counts is not None
+        )
 
 
 def _instances(bound: Bound[Any], coins: Coins) -> Iterator[Subject]:

@@ -4,21 +4,24 @@ The false-alarm rate of each probe of sound code is 10⁻⁶. No probe here look
 """
 
 import inspect
+import itertools
 import math
 import random
 import re
+import sys
 
 import attrs
 import numpy as np
 import pytest
 from deniable import mechanisms
-from deniable.actors import datum, functionality, protocol, question
+from deniable.actors import Instance, QuestionError, datum, functionality, protocol, question
 from deniable.audits import assert_private, probe
 from deniable.audits.rerun._counters import Asker
 from deniable.mechanisms import (
     Answers,
     Bounds,
     Budget,
+    Coins,
     NoisyCount,
     ParameterError,
     RandomizedResponse,
@@ -40,11 +43,13 @@ def caught(target, **options):
     return found
 
 
-def suspected(target, **options):
+def refuted(target, **options):
     """The witness of the replay, which needs few runs."""
     found = probe(target, **QUICK | {"runs": 16} | options)
-    assert found.verdict == "suspect", found
-    return witness_of(found, "counterfactual replay")
+    assert (found.verdict, found.findings[-1].audit) == ("violation", "counterfactual replay"), (
+        found
+    )
+    return found.witness
 
 
 def passed(target, **options):
@@ -68,9 +73,9 @@ def test_a_sensitivity_that_ignores_outliers():
     def total(values):
         return int(values.sum())
 
-    found = caught(counting(total), data=[1, 2, 3, 4, 5])
-    assert "in L1, but it declares 5" in witness_of(found, "counterfactual replay")
-    assert "test_probe.py:" in witness_of(found, "counterfactual replay")
+    witness = refuted(counting(total), data=[1, 2, 3, 4, 5])
+    assert "in L1, but it declares 5" in witness
+    assert "test_probe.py:" in witness
     passed(counting(total, domain=Bounds(0, 5)))
 
 
@@ -79,7 +84,7 @@ def test_a_sensitivity_that_holds_for_add_remove_only():
     def histogram(values):
         return np.bincount(values, minlength=3)
 
-    assert "by 2 in L1" in suspected(counting(histogram, domain=range(3)))
+    assert "by 2 in L1" in refuted(counting(histogram, domain=range(3)))
     passed(counting(histogram, domain=range(3), neighbours="add-remove"))
 
 
@@ -91,8 +96,8 @@ def without_small_cells(values, *, least):
 
 @pytest.mark.parametrize("data", [None, [0, 1, 1]])
 def test_a_cliff_that_no_small_sample_reaches(data):
-    found = caught(counting(without_small_cells(least=30), domain=range(2)), data=data)
-    assert "by 31 in L1, but it declares 2" in witness_of(found, "counterfactual replay")
+    count = counting(without_small_cells(least=30), domain=range(2))
+    assert "by 31 in L1, but it declares 2" in refuted(count, data=data, runs=200)
 
 
 def test_the_data_is_tried_as_given():
@@ -101,7 +106,7 @@ def test_the_data_is_tried_as_given():
         return 9 * (np.bincount(values, minlength=3).tolist() == [30, 31, 32])
 
     data = [0] * 30 + [1] * 31 + [2] * 32
-    assert "from 9 to 0" in suspected(counting(rigged, domain=range(3)), data=data)
+    assert "from 9 to 0" in refuted(counting(rigged, domain=range(3)), data=data)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -111,7 +116,7 @@ def test_a_count_above_the_mean_under_add_remove(seed):
         return int((values > values.mean()).sum())
 
     count = counting(above_the_mean, domain=range(100), neighbours="add-remove")
-    assert "but it declares 1" in suspected(count, seed=seed)
+    assert "but it declares 1" in refuted(count, seed=seed)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +167,129 @@ def test_a_vectorized_question_that_mixes_rows():
 
         return ask
 
-    assert "mixes rows" in suspected(survey(np.mean))
+    assert "mixes rows" in refuted(survey(np.mean))
     passed(survey(lambda _: 50))
+
+
+@question(vectorized=True)
+def above_average(values):
+    return values > values.mean()
+
+
+@pytest.mark.parametrize("domain", [None, range(100)])
+def test_a_count_of_answers_that_mix_rows(domain):
+    assert "mixes rows" in refuted(counting(above_average, domain=domain), runs=200)
+
+
+def test_a_vector_whose_length_follows_the_data():
+    @question(vectorized=True)
+    def dummies(values):
+        return values[:, None] == np.unique(values)
+
+    count = counting(dummies, lambda epsilon: NoisyCount(epsilon / 4))
+    caught(count, data=["flu", "cold"] * 5)
+
+
+def surveying(asked, **declared):
+    @protocol(model="noninteractive", **declared)
+    async def survey(analyst, *, epsilon=1.0):
+        await analyst.ask(analyst.users, asked, RandomizedResponse(epsilon))
+
+    return survey
+
+
+@question
+def rounded(stars):
+    return random.random() < stars / 5
+
+
+@question
+def looked_up(value):
+    return {1: True, 2: False, 3: True}[value]
+
+
+@pytest.mark.parametrize(
+    ("asked", "options"),
+    [
+        (rounded, {}),
+        (rounded, {"observers": ["analyst"]}),
+        (looked_up, {"data": [1, 2, 3]}),
+        (looked_up, {"data": [4, 4]}),  # unchecked, it fails too
+    ],
+)
+def test_a_question_that_the_runtime_refuses_is_suspect_for_its_reason(asked, options):
+    survey = surveying(asked, domain=range(1, 5))
+    with pytest.raises(QuestionError) as refusal:
+        survey().run([1, 2, 3])
+    found = probe(survey, runs=50, **QUICK, **options)
+    assert (found.verdict, found.witness) == ("suspect", str(refusal.value))
+
+
+def test_a_question_that_slips_once_is_no_violation():
+    calls = itertools.count()
+
+    @question(sensitivity=1)
+    def flaky(values):
+        return 9 * (values.max() > 100 and next(calls) == 0)
+
+    found = probe(counting(flaky), data=[1, 2, 3, 4], runs=200, **QUICK)
+    assert witness_of(found, "counterfactual replay").startswith("sensitivity")
+    assert found.verdict == "suspect"
+
+
+@question
+def fairly_rounded(stars, *, coins):
+    return coins.below(5) < stars
+
+
+@pytest.mark.parametrize("counts", [None, [40, 30, 20, 10]])
+@pytest.mark.parametrize(
+    "target",
+    [
+        surveying(fairly_rounded, domain=range(5)),
+        counting(fairly_rounded, domain=range(5)),
+        counting(fairly_rounded, domain=range(5), neighbours="add-remove"),
+    ],
+)
+def test_a_rows_own_coins_are_no_fault(target, counts):
+    passed(target, data=[1, 2, 3, 4], run_options={"counts": counts})
+
+
+def test_a_tables_coins_leave_its_sensitivity_only_suspect():
+    @question(sensitivity=1)
+    def half(values, *, coins):  # sound, but one row fewer gives all later rows other coins
+        return int((values & coins.bits(len(values))).sum())
+
+    count = counting(half, domain=YesNo(), neighbours="add-remove")
+    assert probe(count, runs=50, **QUICK).verdict == "suspect"
+
+
+def test_a_question_that_is_wrong_only_under_counts():
+    def weighing(power):
+        @question(sensitivity=1)
+        def yeses(values, *, counts):
+            return int(values @ counts**power)
+
+        return counting(yeses, domain=YesNo())
+
+    data = Instance([False, True], counts=[6, 4])
+    assert "the count of False falls by 1 and the count of True rises by 1" in refuted(
+        weighing(2), data=data
+    )
+    passed(weighing(1), data=data)
+
+
+def test_counts_that_become_users_in_their_own_order(monkeypatch):
+    survey = frequency(categories=range(60))
+    given = {"data": range(60), "run_options": {"counts": [5] * 60}, "runs": 200}
+    assert "attack on the counts" in str(passed(survey, **given))
+
+    def permutation(coins, count, shuffled=Coins.permutation):
+        is_expanding = sys._getframe(1).f_code.co_name == "expanded"
+        return np.arange(count) if is_expanding else shuffled(coins, count)
+
+    monkeypatch.setattr(Coins, "permutation", permutation)
+    assert "the count of 0 falls by 1 and the count of 59 rises" in caught(survey, **given).witness
 
 
 def test_a_question_that_passes_data_to_its_script():

@@ -7,8 +7,8 @@ from scripts import EXAMPLES
 
 MINE = """
 import math, random
-from deniable.actors import datum, protocol
-from deniable.mechanisms import RandomizedResponse, mechanism
+from deniable.actors import datum, protocol, question
+from deniable.mechanisms import NoisyCount, RandomizedResponse, mechanism
 
 def careless(bit):
     return "yes" if bit and random.random() < 0.9 else "no"
@@ -28,6 +28,14 @@ def noisy(counts, coins, *, epsilon):
 async def twice(analyst, *, epsilon: float):
     for _ in range(2):
         await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
+
+@question(sensitivity=1)
+def total(values):
+    return int(values.sum())
+
+@protocol(model="central", domain=range(3))
+async def summed(analyst, *, epsilon: float):
+    return await analyst.ask(analyst.curator, total, NoisyCount(epsilon))
 """
 
 
@@ -78,6 +86,12 @@ def test_a_violation_exits_with_1_and_its_command_reproduces_it(deniable, target
     assert (status, found["verdict"]) == (1, "violation")
     assert found["epsilon_lower"] > 1
     assert deniable(found["command"].removeprefix("deniable ")) == (status, found)
+
+
+def test_a_broken_sensitivity_exits_with_1(deniable):
+    status, found = deniable("probe mine.py:summed --epsilon 1 --runs 16 --seed 1 --json")
+    assert (status, found["verdict"]) == (1, "violation")
+    assert "by 2 in L1, but it declares 1" in found["witness"]
 
 
 @pytest.mark.parametrize("target", ["mine.py:noisy --inputs '[0, 1]'", "share"])
