@@ -3,13 +3,22 @@
 import contextlib
 import importlib
 
+import numpy as np
 import pytest
 from deniable.actors import DataError, Instance, Network, replay
 from deniable.actors.lowlevel import run_for_audit
 from deniable.audits import audit, probe
-from deniable.mechanisms import AnswerError
+from deniable.mechanisms import (
+    AnswerError,
+    NoisyCount,
+    RandomizedResponse,
+    Randomizer,
+    SubsetSelection,
+)
 from deniable.transcripts.viewer import View, page
 from specimens import GUARDED, PROTOCOLS, specimen
+
+SECURE_SUM = importlib.import_module("deniable.protocols.local.secure_sum")
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
@@ -34,13 +43,66 @@ def test_both_engines_write_one_transcript_that_replays_and_passes_its_audit(nam
     assert (found.bound is None) == (name not in GUARDED)
 
 
-@pytest.mark.parametrize("name", [*GUARDED, "secure-sum"])
-def test_a_probe_finds_nothing(name):
-    # Few runs catch gross faults only; the mechanisms' own tests are the sharp ones.
-    # The view tests cover the two-party protocols.
+def probes(name):
+    """Of a built-in, and of each kind of randomizer that it uses.
+
+    Each falsely accuses with a chance of at most 10⁻⁶, so the fewer than 200 here 2 × 10⁻⁴. They
+    catch gross faults; the mechanisms' own tests are the sharp ones. Where reports are shuffled or
+    each tells little, the whole takes too many runs to refute, and the randomizer does not.
+    """
     bound, instance = specimen(name)
-    found = probe(bound, data=instance, runs=24, seconds=0.2, seed=1, alpha=1e-6, workers=1)
-    assert found.verdict == "nothing found", found
+    settings = {"seed": 1, "alpha": 1e-6, "workers": 1}
+    # One run of many users tests a local protocol. Others take 90 runs to show an ε above 1: these
+    # two get them, for the noise that a curator adds to totals and for that of users' scripts.
+    runs = 100 if name in ("rank", "secure-sum") else 24
+    yield probe(bound, data=instance, runs=runs, **settings)
+    used = {}
+
+    def note(passage, release):
+        used[type(passage.mechanism)] = passage.mechanism
+        return release()
+
+    run_for_audit(bound, instance, seed=1, engine="batch", intercept=note)
+    for mechanism in used.values():
+        if isinstance(mechanism, Randomizer):
+            yield probe(mechanism, runs=300, **settings)
+
+
+@pytest.mark.parametrize("name", [*GUARDED, "secure-sum"])  # the view tests cover two parties
+def test_a_probe_finds_nothing(name):
+    for found in probes(name):
+        assert found.verdict == "nothing found", found
+
+
+def no_lies(self, codes, coins):
+    return codes.copy()
+
+
+def no_noise(self, sensitivity, coins):
+    return np.zeros(len(coins), np.int64)
+
+
+def no_choice(self, codes, coins):
+    following = (codes[:, None] + np.arange(self.support_size)) % len(self.options)
+    return self.accept(self.options.decode(following))
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "catches"),
+    [
+        ("share", (RandomizedResponse, "sample", no_lies), 2),
+        ("rank-local", (RandomizedResponse, "sample", no_lies), 2),
+        ("online-sums", (RandomizedResponse, "sample", no_lies), 1),
+        ("frequency", (SubsetSelection, "sample", no_choice), 2),
+        ("shuffled-frequency", (SubsetSelection, "sample", no_choice), 1),
+        ("rank", (NoisyCount, "_noise", no_noise), 2),
+        ("sample-and-aggregate", (NoisyCount, "_noise", no_noise), 1),
+        ("secure-sum", (SECURE_SUM, "noise_share", lambda *_: 0), 1),
+    ],
+)
+def test_the_same_probes_catch_a_built_in_that_lost_its_noise(name, fault, catches, monkeypatch):
+    monkeypatch.setattr(*fault)
+    assert [found.verdict for found in probes(name)].count("violation") >= catches
 
 
 def test_a_probe_catches_the_random_sample():
