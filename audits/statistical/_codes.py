@@ -25,10 +25,8 @@ class Coding:
     def __call__(self, table: Table) -> Array:
         if self not in table.memo:
             values, kind = self.feature(table), np.min_scalar_type(self.cells)
-            if (
-                values.dtype.kind != "f"
-                and (span := int(np.ptp(values.astype(np.int64)))) < 1 << 12
-            ):
+            # In Python's integers, since the span of two int64 may not fit one.
+            if values.dtype.kind != "f" and (span := int(values.max()) - int(values.min())) < 4096:
                 low = int(values.min())
                 cell_of = np.searchsorted(self.edges, np.arange(low, low + span + 1), "right")
                 table.memo[self] = cell_of.astype(kind).take(values.astype(np.intp) - low)
