@@ -151,14 +151,13 @@ def _moves(
             continue
         if np.array_equal(old.exact, new.exact) or (old.holder is None and new.rows != old.rows):
             continue
-        form = old.question.form
-        if form.takes_coins and form.l1 is None and _shifts_rows(neighbour):
-            continue  # other people get other coins, and so may give other answers
+        if old.question.draws_coins and neighbour and neighbour.new is ABSENT:
+            continue  # the later rows move up and get other coins, so they may give other answers
         share, story = _distance(old, new.exact, neighbour)
         if story and not (fault and fault.refutes):
             place = f" (asked at {baseline.places[key]})" if baseline.places[key] else ""
             # A table's sensitivity may hold under a pairing of the coins other than by their seed.
-            refutes = not (form.takes_coins and form.l1)
+            refutes = not (old.question.form.takes_coins and old.question.form.l1)
             if refutes or fault is None:
                 fault = Change("sensitivity", f"{story}{place}", refutes=refutes)
         price = old.mechanism.cost(0.0)
@@ -170,10 +169,6 @@ def _moves(
             name = old.author, old.instance
             costs[name] = min(price.epsilon, costs.get(name, 0.0) + each * share)
     return sum(costs.values()), fault
-
-
-def _shifts_rows(neighbour: Neighbour | None) -> bool:
-    return neighbour is not None and (neighbour.is_counted or neighbour.new is ABSENT)
 
 
 def _distance(old: Passage, exact: Any, neighbour: Neighbour | None) -> tuple[float, str | None]:
@@ -205,7 +200,7 @@ def _distance(old: Passage, exact: Any, neighbour: Neighbour | None) -> tuple[fl
 
 
 def _witness(baseline: Recording, top: Outcome, claim: Budget | None) -> str | None:
-    change, recorded = top.change, baseline.transcript
+    change = top.change
     if change is None:
         if claim is None or claim.delta or top.cost <= claim.epsilon * (1 + 1e-9):
             return None
@@ -213,6 +208,6 @@ def _witness(baseline: Recording, top: Outcome, claim: Budget | None) -> str | N
             "over-budget",
             f"the answers that change cost ε = {top.cost:.6g}, but the claim is {claim}",
         )
-    line = change.event and baseline.lines.of(change.event, recorded)
+    line = change.event and baseline.line_of(change.event)
     where = f" (at {line})" if line else ""
     return f"{change.kind}: when {top.neighbour}, {change.story}{where}."

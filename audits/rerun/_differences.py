@@ -2,25 +2,22 @@
 
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Generator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import zip_longest
 from types import FrameType
 from typing import Any, NamedTuple
 
-import trio
-
+from ...actors import Actor
 from ...actors.lowlevel import script_line
 from ...transcripts import (
     Asked,
     Event,
     Glossary,
     Released,
-    Sent,
     Transcript,
     brief,
-    name_of,
     unpack,
 )
 from ...transcripts.records import encode
@@ -72,36 +69,37 @@ def _kind(one: Event | None, other: Event | None) -> str:
     return "parameter" if isinstance(one, Asked | Released) else "raw-data"
 
 
-class Lines(trio.abc.Instrument):
-    """Notes the line of each actor's every send and question, in order."""
+@contextmanager
+def _tracing(trace: Any) -> Generator[None]:
+    before = sys.gettrace()
+    sys.settrace(trace or before)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
 
-    def __init__(self) -> None:
-        self._lines: defaultdict[tuple[str, bool], list[str | None]] = defaultdict(list)
 
-    def after_task_step(self, task: trio.lowlevel.Task) -> None:
-        frames = list(task.iter_await_frames())
-        if any(frame.f_code.co_qualname == "Actor.send" for frame, _ in frames):
-            self._lines[task.name, True].append(script_line(reversed(frames)))
+def lines_of_sends(run: Callable[[], object], author: int | str) -> list[str | None]:
+    """The script's line for each message that `author` sends in the run."""
+    lines, send = list[str | None](), Actor.send.__code__
 
-    def note_question(self, author: int | str, line: str | None) -> None:
-        self._lines[name_of(author), False].append(line)
+    def trace(frame: FrameType, *_: Any) -> None:
+        is_start = frame.f_code is send and frame.f_lineno == send.co_firstlineno
+        if is_start and frame.f_locals["self"].address == author:
+            lines.append(script_line(traceback.walk_stack(frame)))
 
-    def of(self, event: Event, transcript: Transcript) -> str | None:
-        kinds = Sent if isinstance(event, Sent) else Asked | Released
-        earlier = (e for e in transcript.events() if e.index < event.index)
-        count = sum(e.author == event.author and isinstance(e, kinds) for e in earlier)
-        lines = self._lines[name_of(event.author), isinstance(event, Sent)]
-        return lines[count] if count < len(lines) and isinstance(event, kinds) else None
+    with _tracing(trace):
+        run()
+    return lines
 
 
 class Overrun(Exception):
     pass
 
 
-@contextmanager
-def capped(seconds: float, files: set[str]) -> Generator[None]:
+def capped(seconds: float, files: set[str]) -> AbstractContextManager[None]:
     """Stop the code of these files once it has taken so long: how long it runs may hang on data."""
-    deadline, before = time.process_time() + seconds, sys.gettrace()
+    deadline = time.process_time() + seconds
 
     def trace(frame: FrameType, *_: Any) -> Any:
         if frame.f_code.co_filename not in files:
@@ -110,8 +108,4 @@ def capped(seconds: float, files: set[str]) -> Generator[None]:
             raise Overrun(f"it takes more than {seconds:.1f} s")
         return trace
 
-    sys.settrace(trace if files else before)
-    try:
-        yield
-    finally:
-        sys.settrace(before)
+    return _tracing(trace if files else None)

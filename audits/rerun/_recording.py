@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -11,7 +12,8 @@ import numpy as np
 
 from ...actors import DataError, QuestionError
 from ...actors.lowlevel import Passage, script_line
-from ._differences import Lines, capped
+from ...transcripts import Asked, Event, Released, Sent
+from ._differences import capped, lines_of_sends
 from ._subjects import Subject, Tables
 
 Key = tuple[int | str, int]
@@ -34,27 +36,34 @@ class Trace:
 
 class Recording:
     def __init__(self, subject: Subject, seed: int) -> None:
-        self.subject, self.seed, self.lines = subject, seed, Lines()
+        self.subject, self.seed = subject, seed
         self.passages: dict[Key, Passage] = {}
         self.releases: dict[Key, Any] = {}
         self.places: dict[Key, str | None] = {}
         start = time.process_time()
-        self.transcript = subject.run(
-            subject.tables,
-            seed=seed,
-            public_seed=seed,
-            intercept=self._record,
-            instruments=[self.lines],
-        ).transcript
+        self._run = partial(subject.run, subject.tables, seed=seed, public_seed=seed)
+        self.transcript = self._run(intercept=self._record).transcript
         self._patience = 2 + 50 * (time.process_time() - start)
 
     def _record(self, passage: Passage, release: Callable[[], Any]) -> Any:
         key = passage.author, passage.number
         self.passages[key] = passage
         self.places[key] = script_line(traceback.walk_stack(sys._getframe(1)))  # pyright: ignore[reportPrivateUsage]
-        self.lines.note_question(passage.author, self.places[key])
         self.releases[key] = release()
         return self.releases[key]
+
+    def line_of(self, event: Event) -> str | None:
+        """The script's line for the recorded message or question in this event's place."""
+        kinds = Sent if isinstance(event, Sent) else Asked | Released
+        if not isinstance(event, kinds):
+            return None
+        if isinstance(event, Sent):
+            lines = lines_of_sends(self._run, event.author)
+        else:
+            lines = [line for (author, _), line in self.places.items() if author == event.author]
+        earlier = (each for each in self.transcript.events() if each.index < event.index)
+        count = sum(each.author == event.author and isinstance(each, kinds) for each in earlier)
+        return lines[count] if count < len(lines) else None
 
     def replay(self, tables: Tables, *, seed: int | None = None) -> Trace:
         """Run on `tables`, handing out the recorded releases. `seed` varies the private coins."""

@@ -6,11 +6,13 @@ import math
 import random
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
 import pytest
 from deniable.audits.statistical import attack_function
+from deniable.audits.statistical._codes import Coding
 from deniable.audits.statistical._flatten import flatten
 from deniable.audits.statistical._table import ABSENT, Table
 from hypothesis import given, settings
@@ -208,3 +210,8 @@ def test_local_hashing_is_measured_with_no_features():
 def test_keys_name_the_columns_of_a_witness():
     finding = audit(lambda x: {"age": 40, "smokes": x}, [0, 1], runs=200)
     assert "[“smokes” is " in finding.witness
+
+
+def test_integers_that_span_more_than_63_bits_fall_into_their_cells():
+    coding = Coding(lambda _: np.array([-(2**63), 0, 5]), np.array([0.0, 1.0]))
+    assert coding(SimpleNamespace(memo={})).tolist() == [0, 1, 2]

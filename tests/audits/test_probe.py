@@ -8,20 +8,19 @@ import itertools
 import math
 import random
 import re
-import sys
 
 import attrs
 import numpy as np
 import pytest
 from deniable import mechanisms
 from deniable.actors import Instance, QuestionError, datum, functionality, protocol, question
+from deniable.actors.data._holdings import Holding
 from deniable.audits import assert_private, probe
 from deniable.audits.rerun._counters import Asker
 from deniable.mechanisms import (
     Answers,
     Bounds,
     Budget,
-    Coins,
     NoisyCount,
     ParameterError,
     RandomizedResponse,
@@ -181,15 +180,6 @@ def test_a_count_of_answers_that_mix_rows(domain):
     assert "mixes rows" in refuted(counting(above_average, domain=domain), runs=200)
 
 
-def test_a_vector_whose_length_follows_the_data():
-    @question(vectorized=True)
-    def dummies(values):
-        return values[:, None] == np.unique(values)
-
-    count = counting(dummies, lambda epsilon: NoisyCount(epsilon / 4))
-    caught(count, data=["flu", "cold"] * 5)
-
-
 def surveying(asked, **declared):
     @protocol(model="noninteractive", **declared)
     async def survey(analyst, *, epsilon=1.0):
@@ -206,6 +196,11 @@ def rounded(stars):
 @question
 def looked_up(value):
     return {1: True, 2: False, 3: True}[value]
+
+
+@question(vectorized=True)
+def dummies(values):
+    return values[:, None] == np.unique(values)
 
 
 @pytest.mark.parametrize(
@@ -225,6 +220,21 @@ def test_a_question_that_the_runtime_refuses_is_suspect_for_its_reason(asked, op
     assert (found.verdict, found.witness) == ("suspect", str(refusal.value))
 
 
+def test_a_vector_whose_length_follows_the_data_does_not_pass():
+    found = probe(counting(dummies), data=["flu", "cold"] * 5, runs=200, **QUICK)
+    assert found.verdict != "nothing found"
+    assert "mixes rows" in witness_of(found, "questions")
+
+
+def test_a_question_that_is_refused_only_on_a_neighbour():
+    @question(vectorized=True)
+    def spoilt(values):
+        return (values > 1) & (values.max() < 100)
+
+    found = probe(counting(spoilt), data=[2, 3, 4, 5], runs=200, **QUICK)
+    assert [finding.verdict for finding in found.findings] == ["suspect", "violation"]
+
+
 def test_a_question_that_slips_once_is_no_violation():
     calls = itertools.count()
 
@@ -242,13 +252,13 @@ def fairly_rounded(stars, *, coins):
     return coins.below(5) < stars
 
 
-@pytest.mark.parametrize("counts", [None, [40, 30, 20, 10]])
 @pytest.mark.parametrize(
-    "target",
+    ("target", "counts"),
     [
-        surveying(fairly_rounded, domain=range(5)),
-        counting(fairly_rounded, domain=range(5)),
-        counting(fairly_rounded, domain=range(5), neighbours="add-remove"),
+        (surveying(fairly_rounded, domain=range(5)), None),
+        (surveying(fairly_rounded, domain=range(5)), [4, 3, 2, 1]),
+        (counting(fairly_rounded, domain=range(5)), None),
+        (counting(fairly_rounded, domain=range(5), neighbours="add-remove"), None),
     ],
 )
 def test_a_rows_own_coins_are_no_fault(target, counts):
@@ -257,10 +267,10 @@ def test_a_rows_own_coins_are_no_fault(target, counts):
 
 def test_a_tables_coins_leave_its_sensitivity_only_suspect():
     @question(sensitivity=1)
-    def half(values, *, coins):  # sound, but one row fewer gives all later rows other coins
-        return int((values & coins.bits(len(values))).sum())
+    def padded(values, *, coins):  # sound, but one row fewer draws another pad from the same seed
+        return int(values.sum()) + coins.fork(str(len(values))).below(1000)
 
-    count = counting(half, domain=YesNo(), neighbours="add-remove")
+    count = counting(padded, domain=YesNo(), neighbours="add-remove")
     assert probe(count, runs=50, **QUICK).verdict == "suspect"
 
 
@@ -284,11 +294,8 @@ def test_counts_that_become_users_in_their_own_order(monkeypatch):
     given = {"data": range(60), "run_options": {"counts": [5] * 60}, "runs": 200}
     assert "attack on the counts" in str(passed(survey, **given))
 
-    def permutation(coins, count, shuffled=Coins.permutation):
-        is_expanding = sys._getframe(1).f_code.co_name == "expanded"
-        return np.arange(count) if is_expanding else shuffled(coins, count)
-
-    monkeypatch.setattr(Coins, "permutation", permutation)
+    expanded = Holding.expanded
+    monkeypatch.setattr(Holding, "expanded", lambda holding, coins=None: expanded(holding))
     assert "the count of 0 falls by 1 and the count of 59 rises" in caught(survey, **given).witness
 
 
@@ -518,6 +525,21 @@ def test_a_script_that_speaks_or_spins_as_its_input_says():
 
     found = caught(protocol(model="full", user=shy, guarded=False)(wait), inputs=[False, True])
     assert witness_of(found, "counterfactual replay").startswith("control-flow")
+
+
+def test_a_witness_names_the_line_of_the_message_that_changed():
+    async def chatty(user):
+        for _ in range(300):
+            await user.send(user.analyst, False)
+        await user.send(user.analyst, user.input)
+
+    async def wait(analyst):
+        pass
+
+    found = probe(
+        protocol(model="full", user=chatty, guarded=False)(wait), inputs=[0, 1], runs=16, **QUICK
+    )
+    assert f"test_probe.py:{chatty.__code__.co_firstlineno + 3}" in found.witness
 
 
 def test_categories_that_come_from_the_data():
