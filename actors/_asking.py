@@ -16,6 +16,7 @@ from ..mechanisms import Answers, Domain, Mechanism, Mixer, Rows, ShuffledAnswer
 from ..transcripts import Each, Known, name_of, pack, pack_named
 from ..transcripts.records import (
     BUILT_IN,
+    MAX_ROUNDS,
     Ask,
     Audience,
     Collected,
@@ -92,7 +93,7 @@ class Asking:
         self._single = devices.single if is_simple else None
         self._short_cuts: dict[tuple[Form, Mechanism], _ShortCut] = {}
         self._latest: dict[Form, _ShortCut] = {}
-        self._defined: set[int] = set()
+        self._defined = {BUILT_IN}
 
     async def ask(
         self, actor: ActorState, triples: Iterable[Triple], timeout: float | None, via: Who | None
@@ -201,9 +202,10 @@ class Asking:
         )
         table, is_on_trial, identity = None, False, None
         if self._is_checked and sensitivity is None:
-            is_on_trial = tables.check(pairing, question, len(rows))
+            answers = len(rows) or 1  # a curator's size may be private
+            is_on_trial = tables.check(pairing, question, answers)
             allowance = tables.allowance(author)
-            allowance.cells += len(rows) or 1  # a curator's size may be private
+            allowance.cells += answers
             if tables.can_list(question):
                 was_table = self._log.was_table(author, len(checked), question.name)
                 table = tables.table(pairing, question, encode(parameters), allowance, was_table)
@@ -221,6 +223,7 @@ class Asking:
             sensitivity=sensitivity,
             table=table.codes if table else None,
             code=pairing.code if self._is_checked and isinstance(source, Fingerprint) else None,
+            is_checked=self._is_checked,
             is_on_trial=is_on_trial,
             identity=identity,
         )
@@ -241,7 +244,7 @@ class Asking:
     def _note_short_cut(self, checked: _Checked) -> None:
         request, pairing = checked.request, checked.pairing
         question, priced, mixer = request.question, request.priced, request.priced.mixer
-        is_plain = _ANY_SCALARS.issuperset(map(type, question.parameters.values()))
+        is_plain = all(type(value) in _ANY_SCALARS for value in question.parameters.values())
         is_simple = mixer and isinstance(mixer.noise, int) and not priced.cost.once
         if self._single and mixer and is_simple and is_plain and not question.draws_coins:
             allowance = self._tables.allowance(request.author)
@@ -268,46 +271,53 @@ class Asking:
             cut = self._latest[form]
             if cut.mechanism is not mechanism:
                 cut = self._latest[form] = self._short_cuts[form, mechanism]
-            if parameters.keys() != cut.names or not 0 <= row < self._directory.users:
-                return None
-            if not _SCALARS.issuperset(map(type, parameters.values())):
-                if not _ANY_SCALARS.issuperset(map(type, parameters.values())):
-                    return None
-                parameters = pack_named(parameters)
-            packed = encode(parameters)
+            _, names, pairing, mixer, devices, allowance, can_list = cut
+            for value in parameters.values():
+                if type(value) not in _SCALARS:
+                    if not _ANY_SCALARS.issuperset(map(type, parameters.values())):
+                        return None
+                    parameters = pack_named(parameters)
+                    break
+            code, priced, author, number = (
+                pairing.code,
+                pairing.priced,
+                actor.address,
+                actor.questions,
+            )
+            asked = form.name, parameters, priced.key, None, 0, form.vectorized, None
+            label = coins_label(author, number, None, asked)
         except (AttributeError, KeyError, OverflowError, TypeError):
             return None
-        _, _, pairing, mixer, single, allowance, can_list = cut
-        code, priced, round = pairing.code, pairing.priced, actor.round + 1
-        if code.bindings and not code.is_current():
+        round, scheduler, cells = actor.round + 1, self._scheduler, allowance.cells
+        is_allowed = 0 <= row < self._directory.users and round <= MAX_ROUNDS
+        if not (is_allowed and parameters.keys() == names) or (
+            code.bindings and not code.is_current()
+        ):
             return None
-        (_, time, step, author), cells = self._scheduler.stamp(actor, round), allowance.cells
-        allowance.cells += 1
-        table = None
+        allowance.cells, source, table = cells + 1, code.fingerprint, None
         if can_list:
             was_table = self._log.was_table(author, 0, form.name)
-            table = self._tables.table(pairing, question, packed, allowance, was_table)
-        source, codes = table or (code.fingerprint, None)
+            if found := self._tables.table(
+                pairing, question, encode(parameters), allowance, was_table
+            ):
+                source, table = found
 
-        is_single = not form.vectorized if codes is None else codes.ndim == 1
         if not (
-            is_single
-            and single.is_single(row, question, codes, mixer)
+            (not form.vectorized if table is None else table.ndim == 1)
+            and devices.is_single(row, question, table, mixer)
             and self._guard.charge_one(row, priced.cost.epsilon, round)
         ):
-            # The door will count them again, but for a table that it finds ready.
+            # The door will count it all again, but for a table that it finds ready.
             allowance.cells = allowance.cells - 1 if code.is_constant else cells
             return None
-        number, actor.questions, actor.round = actor.questions, actor.questions + 1, round
+        actor.questions, actor.round = number + 1, round
 
-        key = BUILT_IN if source is None else source.key
-        query = Query(form.name, parameters, priced.key, None, 0, form.vectorized, None, key)
-        label = coins_label(author, number, None, query)
-        reports, values = single.release_single(row, label, mixer)
+        reports, values = devices.release_single(row, label, mixer)
 
+        key, time, step = source.key if source else BUILT_IN, scheduler.clock.now, scheduler.step
         if key not in self._defined:
             self._define(source)
-        self._log.write(Ask(round, time, step, author, number, row, query, None))
+        self._log.write(Ask(round, time, step, author, number, row, Query(*asked, key), None))
         self._log.write(Collected(round, time, step, author, number, 1, None, None, values), 1)
         return Answers(mechanism, reports, Rows(range(row, row + 1)))  # pyright: ignore[reportArgumentType]
 

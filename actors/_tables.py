@@ -15,12 +15,12 @@ import numpy as np
 
 from ..mechanisms import Array, Coins, Oracle, Rows, encode_bits
 from ..transcripts import Known, Listing, brief, unpack
-from ..transcripts.records import MAX_TABLE_CELLS, Address, Header, Table, table_of
+from ..transcripts.records import MAX_TABLE_CELLS, Address, Header, Table, encode, table_of
 from ._answering import TRIAL_ROWS, Answerer, Encode
 from ._code import Code, read_code
 from ._errors import DEVICE_FAULTS, QuestionError
 from ._questions import Form, Question, datum, has_each, narrowed
-from .data import Coded, Data
+from .data import Coded, Data, read_only
 from .data import Table as Columns
 from .devices import Priced
 
@@ -28,11 +28,15 @@ FREE_CELLS = 65_536
 _CELLS_FOR_A_USER = 1024
 _FEW_VALUES = 1024
 _MOST_REMEMBERED = 4096
+_MOST_SHARED = 256
 
 
 class Tabulated(NamedTuple):
     record: Table
     codes: Array
+
+
+_OUR_TABLES: dict[Hashable, Tabulated] = {}
 
 
 @attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
@@ -82,6 +86,10 @@ class Tables:
         listing = self.listing
         is_listable = listing and listing.is_complete and listing.size <= MAX_TABLE_CELLS
         return listing.size if listing and is_listable else math.inf
+
+    @cached_property
+    def _domain(self) -> bytes:
+        return encode((self._header.domain, self._header.columns, self._header.row_form))
 
     @cached_property
     def _values(self) -> list[Any]:
@@ -180,12 +188,40 @@ class Tables:
             MAX_TABLE_CELLS if was_table else allowance.cells,
         )
         if table is None and self.size * pairing.width <= room:
-            table = self._tabulate(pairing, question, room)
+            table = self._shared(pairing, question, packed, room)
             if table is not None:
                 allowance.cells -= table.codes.size
                 if pairing.code.is_constant:
                     pairing.by_parameters[packed] = table
         return table
+
+    def _shared(
+        self, pairing: Pairing, question: Question[...], packed: bytes, room: int
+    ) -> Tabulated | None:
+        """The library's own questions never change, so a sweep or probe makes each table once."""
+        if (
+            pairing.code.fingerprint
+            or len(pairing.code.functions) > 1
+            or question.form.function.__closure__
+        ):
+            return self._tabulate(pairing, question, room)
+        name = (
+            question.form,
+            packed,
+            pairing.priced.key,
+            pairing.encode is encode_bits,
+            self._domain,
+        )
+        table = _OUR_TABLES.get(name)
+        if table is None:
+            table = self._tabulate(pairing, question, room)
+            if table and table.codes.size <= FREE_CELLS:
+                if len(_OUR_TABLES) >= _MOST_SHARED:
+                    _OUR_TABLES.clear()
+                _OUR_TABLES[name] = table
+            return table
+        pairing.width = table.codes[0].size
+        return table if table.codes.size <= room else None
 
     def _tabulate(self, pairing: Pairing, question: Question[...], room: int) -> Tabulated | None:
         function, parameters, answers = question.form.function, question.parameters, None
@@ -206,7 +242,7 @@ class Tables:
         pairing.width = codes[0].size or 1
         if codes.size > room:
             return None
-        table = Tabulated(table_of(codes), codes)
+        table = Tabulated(table_of(codes), read_only(codes))
         if answers is not None:
             pairing.by_answers[answers] = table
         return table

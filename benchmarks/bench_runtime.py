@@ -197,30 +197,27 @@ def everyone_each_round(users=10_000, rounds=20):
 
 def other_randomizers(users=10_000, rounds=20):
     """The peer still does only randomized response."""
-    ages, everybody = sample_ages(users).tolist(), [range(users)] * rounds
-    for mechanism, modulus in [
-        (RandomizedResponse(1.0, range(64)), 64),
-        (RandomizedResponse(1.0, range(256)), 256),
-        (SubsetSelection(1.0, range(16)), 16),
-        (UnaryEncoding(1.0, range(1024)), 1024),
-        (LocalHashing(1.0, range(2**20)), 2**20),
-        (HadamardResponse(1.0, range(1024)), 1024),
-        (BoundedMean(1.0, 0, 100), 100),
-        (AtMost(3, RandomizedResponse(1.0)), 2),
-    ]:
+    ages = sample_ages(users).tolist()
+    moduli = {
+        RandomizedResponse(1.0, range(64)): 64,
+        RandomizedResponse(1.0, range(256)): 256,
+        SubsetSelection(1.0, range(16)): 16,
+        UnaryEncoding(1.0, range(1024)): 1024,
+        LocalHashing(1.0, range(2**20)): 2**20,
+        HadamardResponse(1.0, range(1024)): 1024,
+        BoundedMean(1.0, 0, 100): 100,
+        AtMost(3, RandomizedResponse(1.0)): 2,
+    }
+    work = {"asyncio": peers(ages, [range(users)] * rounds)["asyncio"]}
+    for mechanism, modulus in moduli.items():
         bound = broadcast_through(rounds=rounds, mechanism=mechanism, modulus=modulus)
-        rivals = {"asyncio": peers(ages, everybody)["asyncio"]}
-        took = race(rivals | {"ours": partial(bound.run, ages, engine="tasks")})
-        ratio, wanted = (
-            took["asyncio"] / took["ours"],
-            2 if type(mechanism) is RandomizedResponse else 1.8,
-        )
-        report(
-            f"The same on `tasks`, {mechanism}",
-            f"{ratio:.2f}× asyncio",
-            f"{wanted}×",
-            ratio >= wanted,
-        )
+        work[mechanism] = partial(bound.run, ages, engine="tasks")
+    took = race(work)
+    for mechanism in moduli:
+        ratio = took["asyncio"] / took[mechanism]
+        wanted = 2 if type(mechanism) is RandomizedResponse else 1.8
+        measured = f"{ratio:.2f}× asyncio"
+        report(f"The same on `tasks`, {mechanism}", measured, f"{wanted}×", ratio >= wanted)
 
 
 def one_user_each_round(users=20_000):

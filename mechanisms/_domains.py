@@ -123,9 +123,11 @@ class Categories(Domain):
 
     @property
     def coder(self) -> Callable[[Any], int | None]:
-        """`code`, as fast as can be. It may raise `TypeError` for a value that has no hash."""
-        is_long = isinstance(self.values, range) and len(self.values) > 1024
-        return self.code if is_long else self._codes.get
+        """A quick `code`, which for an unusual value may give `None` or raise `TypeError`."""
+        if isinstance(span := self.values, range) and len(span) > 1024:
+            first, last = (span[0], span[-1]) if span.step == 1 else (1, 0)
+            return lambda v: v - first if type(v) is int and first <= v <= last else None
+        return self._codes.get
 
     def parse(self, value: Any) -> Any:
         code = self.code(value)

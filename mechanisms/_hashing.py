@@ -15,7 +15,7 @@ from ._mixing import Mixer, stack_as
 from ._oracle import Oracle, Shares, as_categories
 from ._reports import whole_numbers
 from ._row_coins import RowCoins
-from ._ticks import GRID, lie_ticks, log_ratio, respond, responder
+from ._ticks import GRID, lie_ticks, log_ratio, respond
 
 _MOST_MASKS = 16
 _CHUNK = 1 << 16
@@ -96,17 +96,21 @@ class LocalHashing(Oracle[Shares]):
         return reports
 
     def mixer(self) -> Mixer:
-        noisy, places = responder(self._ticks, 1 << self._masks), range(self._masks)
+        ticks, cells = self._ticks, 1 << self._masks
 
-        def noise(coins: RowCoins) -> list[tuple[int, ...]]:
+        def noise(coins: RowCoins) -> list[tuple[int, tuple[int, ...]]]:
+            """Each row's lie, which is `cells` or more if it tells the truth, and its masks."""
             words, columns = self._noise(coins)
-            return list(zip(*(each.tolist() for each in (*columns, words)), strict=True))
+            masks = zip(*(column.tolist() for column in columns), strict=True)
+            return list(zip((words // np.uint64(ticks)).tolist(), masks, strict=True))
 
-        def mix(code: int, noise: tuple[int, ...]) -> tuple[int, ...]:
-            cell = 0
-            for j in places:
-                cell |= ((noise[j] & code).bit_count() & 1) << j
-            return *noise[:-1], noisy(cell, noise[-1])
+        def mix(code: int, noise: tuple[int, tuple[int, ...]]) -> tuple[int, ...]:
+            cell, masks = noise
+            if cell >= cells:
+                cell = 0
+                for mask in masks[::-1]:
+                    cell += cell + ((mask & code).bit_count() & 1)
+            return masks + (cell,)  # noqa: RUF005 (twice as fast)
 
         def stack(shown: list[tuple[int, ...]]) -> Array:
             flat = np.fromiter(chain.from_iterable(shown), np.int64)

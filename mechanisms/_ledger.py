@@ -92,6 +92,7 @@ class Ledger:
         self._limit = budget.epsilon * _SLACK + _ROUNDING if budget else math.inf
         self._delta = budget.delta if budget else 0.0
         self._books = budget.composition if budget and budget.delta else "pure"
+        self._is_simple = self._books == "pure" and size > 1
         self._chosen = _Tally(size)  # under "auto": each person's place in _BOOKS
         self._epsilon = _Tally(size)
         self._second = _Tally(size)  # δ or ρ, as the books say
@@ -117,8 +118,7 @@ class Ledger:
 
     def charge_one(self, row: int, epsilon: float) -> bool:
         """A short cut for one person's pure cost. `False` charges nothing: ask `charge` why."""
-        is_simple = self._books == "pure" and self._size > 1
-        return is_simple and self._epsilon.add_one(row, epsilon, self._limit)
+        return self._is_simple and self._epsilon.add_one(row, epsilon, self._limit)
 
     def _spend(self, rows: Rows, cost: Cost, answers: int) -> None:
         books, epsilon, second = self._books, cost.epsilon * answers, 0.0

@@ -14,7 +14,7 @@ from ._estimates import Estimate, estimate_shares
 from ._mixing import Mixer, stack_as
 from ._oracle import Oracle, as_categories
 from ._row_coins import RowCoins
-from ._ticks import GRID, lie_ticks, log_ratio, respond, responder
+from ._ticks import GRID, lie_ticks, log_ratio, respond
 
 E = TypeVar("E", covariant=True)
 
@@ -102,14 +102,17 @@ class RandomizedResponse(Oracle[E]):
         return respond(codes, words, self._ticks, len(self.categories))
 
     def mixer(self) -> Mixer:
-        ticks, options = self._ticks, self.options
+        ticks, options, lies = self._ticks, self.options, self._ticks * len(self.options)
 
         def flip(bit: int, word: int) -> int:
             return bit ^ (word < ticks)
 
+        def replace(code: int, word: int) -> int:
+            return word // ticks if word < lies else code
+
         if self.categories is None:
             return Mixer(options.coder, 1, flip, stack_as(bool))
-        return Mixer(options.coder, 1, responder(ticks, len(options)), stack_as(options.dtype))
+        return Mixer(options.coder, 1, replace, stack_as(options.dtype))
 
     def supports(self, reports: Array, codes: Array) -> Array:
         return reports[:, None] == codes

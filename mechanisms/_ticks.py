@@ -4,7 +4,6 @@ Every chance of noise rounds up, to one tick at least, so a true loss is never a
 """
 
 import math
-from collections.abc import Callable
 from decimal import Context, Decimal
 from functools import lru_cache
 
@@ -41,9 +40,3 @@ def respond(truths: Array, words: Array, ticks: int, options: int) -> Array:
     drawn = words // np.uint64(ticks)
     # Arithmetic, since np.where stalls on a condition that is a coin toss.
     return truths ^ (truths ^ drawn.astype(truths.dtype)) * (drawn < options)
-
-
-def responder(ticks: int, options: int) -> Callable[[int, int], int]:
-    """`respond`, for one truth and one word."""
-    lies = ticks * options
-    return lambda truth, word: word // ticks if word < lies else truth

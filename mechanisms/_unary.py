@@ -96,9 +96,12 @@ class UnaryEncoding(BitOracle):
             others = self.draw(np.zeros(len(coins)), coins, self._other_bits)
             return list(zip(row_bytes(others), self._own_bits(coins).tolist(), strict=True))
 
-        def mix(code: int, noise: tuple[bytes, bool]) -> bytearray:
-            report, bit = bytearray(noise[0]), 1 << (code & 7)
-            report[code >> 3] = report[code >> 3] | bit if noise[1] else report[code >> 3] & ~bit
+        def mix(code: int, noise: tuple[bytes, bool]) -> bytes | bytearray:
+            others, own = noise
+            if others[code >> 3] >> (code & 7) & 1 == own:
+                return others
+            report = bytearray(others)
+            report[code >> 3] ^= 1 << (code & 7)
             return report
 
         return Mixer(self.options.coder, noise, mix, stack_bytes)

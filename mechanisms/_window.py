@@ -22,8 +22,9 @@ from ._estimates import Estimate, estimate_mean
 from ._mixing import Mixer, stack_as
 from ._reports import numbers, whole_numbers
 from ._row_coins import RowCoins
-from ._ticks import GRID, informative, lie_ticks, respond, responder
+from ._ticks import GRID, informative, lie_ticks, respond
 
+_PLAIN = frozenset({float, int, bool})
 _MOST_SEARCHED = 64
 _MOST_STEPS = 2**20
 _WIDEST = 1e100  # the squares of scores must stay finite, at the least ε too
@@ -115,17 +116,19 @@ class BoundedMean(Randomizer[Estimate]):
 
     def mixer(self) -> Mixer:
         low, high, steps, window = float(self.low), float(self.high), self.steps, self.window
-        scale, noisy = steps / (high - low), responder(self._ticks, self.outputs)
+        scale, ticks, lies = steps / (high - low), self._ticks, self._ticks * self.outputs
 
         def encode(answer: Any) -> float | None:
-            if answer.__class__ not in (float, int, bool) or not low <= answer <= high:
+            if answer.__class__ not in _PLAIN or not low <= answer <= high:
                 return None
-            return min((answer - low) * scale, steps)
+            code = (answer - low) * scale
+            return code if code < steps else steps
 
         def mix(code: float, words: tuple[int, int]) -> int:
-            below = int(code)
-            truth = below + (words[1] >> 11 < (code - below) * 2**53) + words[0] % window
-            return noisy(truth, words[0])
+            noise, rounding = words
+            if noise < lies:
+                return noise // ticks
+            return int(code) + (rounding >> 11 < code % 1 * 2.0**53) + noise % window
 
         return Mixer(encode, 2, mix, stack_as(np.min_scalar_type(self.outputs)))
 

@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec.structs import astuple
 
 from ...mechanisms import (
     RAGGED,
@@ -82,7 +83,8 @@ class BatchDevices(Devices, SingleDevices):
                         waiting[request.number] = failure
                 if codes is None:
                     codes = self._codes(request, first_only=True)
-                self._check_shape(request, codes.shape[1:])
+                if request.is_checked:
+                    self._check_shape(request, codes.shape[1:])
             axes = 1 if request.is_total else 1 + request.randomizer.code_axes
             if codes.ndim > axes and (codes.ndim > axes + 1 or not codes.shape[1]):
                 raise AnswerError(RAGGED)
@@ -218,9 +220,10 @@ class BatchDevices(Devices, SingleDevices):
     def randomize(self, request: DeviceRequest, query: Query, exact: Any) -> Any:
         try:
             if request.is_total:
-                label = coins_label(request.author, request.number, request.holder, query)
                 known = dict[str, Any]()
-                released = self.state(request)(exact, request.sensitivity, self.coins.fork(label))
+                released = self.state(request)(
+                    exact, request.sensitivity, self.coins.fork(_label(request, query))
+                )
                 return unpack(pack(released, known), known)  # cut loose from the mechanism's state
             sampler: Sampler = self.state(request)
             is_own = type(request.priced.author) is int
@@ -233,8 +236,7 @@ class BatchDevices(Devices, SingleDevices):
         return reports
 
     def noise(self, request: DeviceRequest, query: Query) -> RowCoins:
-        label = coins_label(request.author, request.number, request.holder, query)
-        return self.coins.for_rows(request.rows.numbers, label)
+        return self.coins.for_rows(request.rows.numbers, _label(request, query))
 
     def state(self, request: DeviceRequest) -> Any:
         """The mechanism's counter or sampler, which holds whatever it must remember."""
@@ -275,6 +277,10 @@ class BatchDevices(Devices, SingleDevices):
             packed = pack(mixer.stack([report]))
             found = self._reports.setdefault(mixer.stack, {})[report] = unpack(packed), packed
             return found
+
+
+def _label(request: DeviceRequest, query: Query) -> bytes:
+    return coins_label(request.author, request.number, request.holder, astuple(query)[:-1])
 
 
 def _total(bits: Array, counts: Array | None) -> int | Array:

@@ -8,7 +8,6 @@ from typing import Any, cast
 import attrs
 import trio
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from ...mechanisms import Array, Cost, Mechanism, Mixer, Randomizer, Rows, Sensitivity, encode_bits
 from ...transcripts import Packed
@@ -50,7 +49,8 @@ class DeviceRequest(Struct, frozen=True, eq=False):
         number: How many questions its author has put before.
         ahead: How many of those belong to this same round.
         table: The code of the answer for each value of the domain, if devices only look it up.
-        code: The question's code, if that is an author's and runs on the data.
+        code: The question's code, if that is an author's, runs on the data and is checked.
+        is_checked: False only for a probe, which wants to see what a faulty question leaks.
         is_on_trial: The domain has no values to try the question on, so the devices must.
         identity: What tells this question from others, if its mechanism keeps first answers.
     """
@@ -65,6 +65,7 @@ class DeviceRequest(Struct, frozen=True, eq=False):
     sensitivity: Sensitivity | None
     table: Array | None
     code: Code | None
+    is_checked: bool
     is_on_trial: bool
     identity: bytes | None
 
@@ -83,9 +84,12 @@ def encoder_of(mechanism: Mechanism, holder: str | None) -> Encode:
     return encode_bits if is_total else cast(Randomizer[Any], mechanism).encode
 
 
-def coins_label(author: Address, number: int, holder: str | None, query: Query) -> bytes:
-    """Names a question's private coins. Whether it was made a table must not change them."""
-    return encode((author, number, holder, astuple(query)[:-1]))
+def coins_label(author: Address, number: int, holder: str | None, asked: tuple[Any, ...]) -> bytes:
+    """Names a question's private coins.
+
+    `asked` holds the fields of its `Query` but the last: making it a table must not change them.
+    """
+    return encode((author, number, holder, asked))
 
 
 class DeviceError(Exception):

@@ -1,10 +1,11 @@
-"""The `tasks` engine: each user, curator or party without a script is a trio task.
+"""The `tasks` engine: the device of each user, curator or party is a trio task.
 
 A user's task works out its own answer, randomizes it, and sends back only the report. Its noise
 was drawn ahead on no data, from the coins that `batch` uses, so both engines say the same.
 """
 
 import math
+import types
 from collections.abc import Callable, Container, Generator
 from contextlib import contextmanager
 from functools import cached_property
@@ -43,28 +44,33 @@ class _Round:
         self.error: BaseException | None = None
         self.done: Mailbox[None] = Mailbox()
 
-    def answer(self, address: Address, datum: Any) -> None:
-        reports = self.reports
-        try:
-            reports[address] = self.respond(address, datum)
-        except DEVICE_FAULTS as error:
-            reports[address] = self.error = error
-        if len(reports) == self.size:
-            self.done.send_nowait(None)
+
+async def _device(address: Address, datum: Any, first: _Round, idle: dict[Address, Task]) -> None:
+    await _serve(address, datum, first, idle)
 
 
-async def _device(address: Address, datum: Any, round: _Round, idle: dict[Address, Task]) -> None:
+@types.coroutine
+def _serve(
+    address: Address, datum: Any, round: _Round | None, idle: dict[Address, Task]
+) -> Generator[Any, Any, None]:
     """Answers one question after another. It has one at a time, so it needs no queue for them."""
-    task = current_task()
 
     def give_up(_: object) -> Abort:
         idle.pop(address, None)
         return Abort.SUCCEEDED
 
+    # What this wait hands to trio is the same each time, and making it anew costs a fifth more.
+    task, wait = current_task(), wait_task_rescheduled(give_up).send(None)
     while round:
-        round.answer(address, datum)
+        reports = round.reports
+        try:
+            reports[address] = round.respond(address, datum)
+        except DEVICE_FAULTS as error:
+            reports[address] = round.error = error
+        if len(reports) == round.size:
+            round.done.send_nowait(None)
         idle[address] = task
-        round = await wait_task_rescheduled(give_up)
+        round = (yield wait).unwrap()
 
 
 class TaskDevices(Devices):
@@ -158,14 +164,13 @@ class TaskDevices(Devices):
         for address in who:
             if task := idle.pop(address, None):
                 reschedule(task, parcel)
-            elif address in self._scripted:  # its script decides whether this report is ever sent
-                round.answer(address, datum_of(address))
             else:
                 assert self._nursery is not None
-                start = _device, address, datum_of(address), round, idle
-                self._nursery.start_soon(*start, name=name_of(address))
-        with trio.CancelScope(shield=True):  # it has been paid for, and takes no virtual time
-            await round.done.receive()
+                name = name_of(address) + "'s device" * (address in self._scripted)
+                self._nursery.start_soon(
+                    _device, address, datum_of(address), round, idle, name=name
+                )
+        await round.done.receive()
 
     @cached_property
     def _places(self) -> list[int]:
