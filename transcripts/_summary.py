@@ -10,7 +10,9 @@ from ._measures import private_size, public_size
 from ._models import LOCAL_MODELS, Turns
 from ._reading import Glossary, head_count
 from ._wording import brief
-from .records import Deed, Model, Query
+from .records import Ask, Collected, Deed, Message, Model, Opened, Query, Release, encode
+
+_MOST_REMEMBERED = 1 << 12
 
 
 @attrs.frozen
@@ -32,46 +34,77 @@ class Summary:
     claims: tuple[str, ...]
 
 
+class _Speakers:
+    """Who spoke in which round. Single users go in a dict, as there may be a round for each."""
+
+    def __init__(self, glossary: Glossary) -> None:
+        self._glossary = glossary
+        self._alone: dict[int, int] = {}
+        self._groups = Turns("sequential", glossary.header.users)
+        self._group_rounds: set[int] = set()
+        self._is_once = True
+
+    def note(self, who: records.Audience, round: int) -> int:
+        """Give their number."""
+        if type(who) is int:
+            if self._alone.setdefault(who, round) != round:
+                self._is_once = False
+            return 1
+        rows = self._glossary.audience(who)
+        if isinstance(rows, Rows) and self._is_once:
+            self._is_once = not self._groups.breach(rows, round)
+            self._groups.note(rows, round)
+            self._group_rounds.add(round)
+        return head_count(rows)
+
+    def weakest_model(self) -> Model:
+        alone, audience = self._alone, self._glossary.audience
+        for end in (min(alone), max(alone)) if alone else ():
+            audience(end)  # refuses a user who does not take part
+        if not self._is_once or (
+            self._group_rounds
+            and any(self._groups.breach(Rows(range(u, u + 1)), r) for u, r in alone.items())
+        ):
+            return "full"
+        return "sequential" if len({*alone.values(), *self._group_rounds}) > 1 else "noninteractive"
+
+
 def summarize(glossary: Glossary, deeds: Iterable[Deed]) -> Summary:
-    header = glossary.header
-    fitting: dict[Model, Turns] = {model: Turns(model, header.users) for model in LOCAL_MODELS}
-    asks: dict[int, records.Ask] = {}
+    header, speakers = glossary.header, _Speakers(glossary)
     claims: dict[str, None] = {}
+    sizes: dict[bytes, tuple[int, int, int | None]] = {}
+    answer_sizes: dict[int, int | None] = {}
     rounds = messages = size = 0
     is_ideal = False
-
-    def speak(who: Rows | str, round: int) -> None:
-        for model, turns in [*fitting.items()] if isinstance(who, Rows) else ():
-            assert isinstance(who, Rows)
-            if turns.breach(who, round):
-                del fitting[model]
-            else:
-                turns.note(who, round)
-
     for deed in deeds:
-        if isinstance(deed, records.Opened):
-            continue
-        rounds = max(rounds, deed.round)
-        if isinstance(deed, records.Ask | records.Release):
-            claims.update(dict.fromkeys(_claims(glossary, deed.query)))
-        if isinstance(deed, records.Ask):
-            to = glossary.audience(deed.to)
-            speak(to, deed.round)
-            asks[deed.number] = deed
-            messages += head_count(to)
-            size += _question_bytes(deed.query, head_count(to))
-        elif isinstance(deed, records.Collected):
+        if deed.round > rounds and type(deed) is not Opened:
+            rounds = deed.round
+        if type(deed) is Collected:
             messages += deed.count
-            if ask := asks.pop(deed.number, None):
-                size += _answer_bytes(glossary, ask, deed)
-        else:
-            speak(glossary.audience(deed.author), deed.round)
-        if isinstance(deed, records.Message):
-            recipients = head_count(glossary.audience(deed.to))
-            messages += recipients
-            size += recipients * deed.size
-            is_ideal |= header.model == "two-party" and _is_trusted(header, deed.to)
-    model = next(iter(fitting)) if header.model in LOCAL_MODELS else header.model
+            each = answer_sizes.pop(deed.number, 0)
+            size += private_size(deed.values) if each is None else each * deed.count
+        elif type(deed) is Ask or type(deed) is Release:
+            if (known := sizes.get(key := encode(deed.query))) is None:
+                if len(sizes) > _MOST_REMEMBERED or len(key) > _MOST_REMEMBERED:
+                    sizes.clear()
+                claims.update(dict.fromkeys(_claims(glossary, deed.query)))
+                known = sizes[key] = _sizes(glossary, deed.query)
+            if type(deed) is Ask:
+                recipients = speakers.note(deed.to, deed.round)
+                answer_sizes[deed.number] = None if type(deed.to) is str else known[2]
+                messages += recipients
+                size += known[0] * recipients + known[1]
+            else:
+                speakers.note(deed.author, deed.round)
+        elif type(deed) is not Opened:
+            speakers.note(deed.author, deed.round)
+            if type(deed) is Message:
+                recipients = head_count(glossary.audience(deed.to))
+                messages += recipients
+                size += recipients * deed.size
+                is_ideal |= header.model == "two-party" and _is_trusted(header, deed.to)
+    weakest = speakers.weakest_model()
+    model = weakest if header.model in LOCAL_MODELS else header.model
     return Summary(model, rounds, messages, None if is_ideal else size, tuple(claims))
 
 
@@ -88,16 +121,14 @@ def _claims(glossary: Glossary, query: Query) -> list[str]:
     return [*claims, f"the {what} of {query.name}"] if query.sensitivity else claims
 
 
-def _question_bytes(query: Query, recipients: int) -> int:
-    size = len(query.name.encode()) * recipients
+def _sizes(glossary: Glossary, query: Query) -> tuple[int, int, int | None]:
+    """The bytes that each recipient gets, those dealt out among them, and those of an answer."""
+    common, dealt_out = len(query.name.encode()), 0
     for value in query.parameters.values():
-        dealt_out = isinstance(value, list) and value[:2] == ["library", "Each"]
-        size += public_size(value) * (1 if dealt_out else recipients)
-    return size
-
-
-def _answer_bytes(glossary: Glossary, ask: records.Ask, answers: records.Collected) -> int:
-    bits = getattr(glossary.mechanism(ask.query.mechanism)[0], "report_bits", None)
-    if isinstance(ask.to, str) or not isinstance(bits, int):
-        return private_size(answers.values)
-    return answers.count * ((bits * max(1, ask.query.width) + 7) // 8)
+        if isinstance(value, list) and value[:2] == ["library", "Each"]:
+            dealt_out += public_size(value)
+        else:
+            common += public_size(value)
+    bits = getattr(glossary.mechanism(query.mechanism)[0], "report_bits", None)
+    answer = (bits * max(1, query.width) + 7) // 8 if isinstance(bits, int) else None
+    return common, dealt_out, answer

@@ -1,7 +1,7 @@
 """A transcript, opened for reading. Opening or reading one never runs code that it names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -167,6 +167,10 @@ class Transcript:
                     yield record
                 else:
                     glossary.learn(record)
+
+    def scan(self, glossary: Glossary, tap: Callable[[Iterator[Deed]], Iterator[Deed]]) -> None:
+        """Work out `summary` from deeds that pass through `tap`, so that one pass serves both."""
+        self.summary = summarize(glossary, tap(self.deeds(glossary)))
 
     def events(self) -> Iterator[Event]:
         """Everything that happened, in order, read as a stream."""

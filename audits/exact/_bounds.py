@@ -9,14 +9,29 @@ from ...mechanisms import Array, AtMost
 from ._turns import Turn
 
 
-def added_up(turns: Sequence[Turn], users: int) -> Array:
+def added_up(turns: Sequence[Turn], users: int, unit: str = "epsilon") -> Array:
+    """The sum of each user's answers' "epsilon" or "rho"."""
     total, common = np.zeros(users), 0.0
     for turn in turns:
-        if len(turn.rows) == users:
-            common += turn.each_epsilon * turn.answers
+        (people, times), price = turn.people, getattr(turn.each, unit) * turn.answers
+        if len(people) == users and not turn.has_repeats:
+            common += price
         else:
-            total[turn.rows.selector] += turn.each_epsilon * turn.answers
+            total[people.selector] += price * times
     return total + common
+
+
+def holders_sum(turns: Sequence[Turn], unit: str = "epsilon") -> float:
+    """The greatest such sum for a curator's or party's table."""
+    sums: dict[object, float] = {}
+    counted: set[object] = set()
+    for turn in turns:
+        who, price = turn.kind.holder, getattr(turn.each, unit) * turn.answers * len(turn.asks)
+        if turn.has_own_memory:
+            price = 0.0 if (who, turn.instance) in counted else getattr(turn.cost, unit)
+            counted.add((who, turn.instance))
+        sums[who] = sums.get(who, 0.0) + price
+    return max(sums.values(), default=0.0)
 
 
 def at_worst(turns: Sequence[Turn], users: int) -> tuple[Array, Array]:
@@ -48,13 +63,13 @@ def _capped(served: list[Turn], people: Array) -> tuple[Array | float, Array | f
     asked, yes, no = np.zeros((3, len(people)), np.int64)
     for turn in served:
         positions, places = turn.find(people)
-        asked[positions] += turn.answers
+        np.add.at(asked, positions, turn.answers)
         if not turn.is_hidden and latch.mechanism.categories is None and (said := turn.reports()):
             heard = True if said[0] is None else said[0][places]
             ones = np.count_nonzero(said[1][places].reshape(len(places), -1), axis=1)
-            yes[positions] += ones * heard
-            no[positions] += (turn.answers - ones) * heard
-    epsilon, limit = first.each_epsilon, latch.limit
+            np.add.at(yes, positions, ones * heard)
+            np.add.at(no, positions, (turn.answers - ones) * heard)
+    epsilon, limit = first.each.epsilon, latch.limit
     joint = np.minimum(first.cost.epsilon, asked * epsilon)
     if latch.default is None or latch.mechanism.categories or any(t.is_hidden for t in served):
         return joint, joint

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...mechanisms import Array
 from ._turns import Turn
-from ._universe import has_own_parameters
 
 
 class Classes:
@@ -16,8 +15,17 @@ class Classes:
         self._labels, self._bound = np.zeros(users, np.int64), 1
 
     def split(self, turn: Turn, keys: Array | None, bound: int) -> None:
-        """Set those asked apart from the rest, and from each other by `keys` below `bound`."""
-        labels, rows = self._labels, turn.rows
+        """Set those asked apart from the rest, and from each other by their questions and keys.
+
+        There is a key below `bound` for each place.
+        """
+        labels, rows = self._labels, turn.people[0]
+        if turn.is_personal or turn.has_repeats:
+            keys, bound = np.arange(len(rows)), len(rows)
+        elif len(turn.asks) > 1:
+            tables = turn.tables[turn.owners(np.arange(len(rows)))]
+            finer = tables * bound + (0 if keys is None else keys)
+            keys, bound = _ranks(finer, (int(tables.max()) + 1) * bound)
         if self._bound * bound >= 2**62:
             self.representatives()
         if len(rows) == 1:
@@ -52,22 +60,12 @@ def _ranks(labels: Array, bound: int) -> tuple[Array, int]:
     return (occurs.cumsum() - 1)[labels], int(np.count_nonzero(occurs))
 
 
-def is_personal(turn: Turn) -> bool:
-    assert turn.question is not None
-    return has_own_parameters(turn.question)
-
-
 def history_classes(turns: Sequence[Turn], users: int) -> tuple[Array, Array]:
     classes = Classes(users)
     for turn in turns:
         said, size = turn.reports(), len(turn.rows)
         heard, reports = said or (np.zeros(size, bool), np.zeros(size, bool))
-        if (
-            is_personal(turn)
-            or reports.ndim > 1
-            or reports.dtype.kind not in "bu"
-            or reports.itemsize > 4
-        ):
+        if reports.ndim > 1 or reports.dtype.kind not in "bu" or reports.itemsize > 4:
             classes.split(turn, np.arange(size), size)
             continue
         bound = 2 if reports.dtype == bool else int(reports.max()) + 1

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...mechanisms import Array, AtMost, Memoised, Randomizer, TableRandomizer
-from ._turns import Said, Turn
+from ._asks import Said
+from ._turns import Turn
 from ._universe import Universe
 
 _UNKNOWN = vars(Randomizer)["log_likelihood"]
@@ -31,8 +32,8 @@ class Entry(NamedTuple):
 
 def is_readable(turn: Turn) -> bool:
     """True if the likelihood of this turn's reports is known, answer by answer."""
-    if turn.question is None or turn.has_own_memory:
-        return turn.question is not None and turn.mechanism.__class__ is Memoised
+    if not turn.is_known or turn.has_own_memory:
+        return turn.is_known and turn.mechanism.__class__ is Memoised
     return getattr(turn.inner.__class__, "log_likelihood", _UNKNOWN) is not _UNKNOWN
 
 
@@ -51,7 +52,7 @@ class Reader:
         return self._memories[turn.instance, what]
 
     def evidence(self, turn: Turn, positions: Array, places: Array, said: Said | None) -> Array:
-        """What this turn adds to l(x): a row for each value x, and a column for each person."""
+        """What this turn adds to l(x): a row for each value x, and a column for each place."""
         total: Array | None = None
         for entry in self.entries(turn, positions, places):
             if said is None:
@@ -68,30 +69,38 @@ class Reader:
     def entries(self, turn: Turn, positions: Array, places: Array) -> Iterator[Entry]:
         """The true answers that each value would have given. Call it once for each turn."""
         mechanism = turn.mechanism
-        codes = self._universe.codes(turn.index, mechanism, places)
-        for entry in range(turn.query.width) if turn.query.width else (None,):
+        codes = self._universe.codes(turn, places)
+        for entry in range(turn.kind.query.width) if turn.kind.query.width else (None,):
             answers = codes if entry is None else codes[:, :, entry]
             if isinstance(mechanism, AtMost):
                 answers = self._limited(turn, answers, positions)
             elif turn.has_own_memory:
                 answers = self._memoised(turn, answers, positions)
-            flat = answers.reshape(-1, *answers.shape[2:])
-            options, which = np.unique(flat, return_inverse=True, axis=0 if flat.ndim > 1 else None)
-            yield Entry(options, which.reshape(answers.shape[:2]), entry)
+            yield Entry(*_options(answers), entry)
+
+    def _count(self, turn: Turn, what: str, positions: Array, steps: Array) -> Array:
+        """Add `steps` to a memory, and give what it holds after each place."""
+        memory = self._memory(turn, what)
+        if turn.has_repeats:
+            steps = np.broadcast_to(steps, (len(positions), memory.shape[1]))
+            starts, sums = first_places(positions), steps.cumsum(axis=0, dtype=np.int32)
+            lengths = np.diff(starts, append=len(positions))
+            steps = sums - (sums[starts] - steps[starts]).repeat(lengths, axis=0)
+        memory[positions] = after = memory[positions] + steps  # of repeats, the last one stays
+        return after
 
     def _limited(self, turn: Turn, answers: Array, positions: Array) -> Array:
         latch: AtMost[Any] = turn.mechanism
-        used = self._memory(turn, "used")
-        used[positions] += answers != latch.idle_code
-        limited = np.where(used[positions] > latch.limit, latch.idle_code, answers)
+        used = self._count(turn, "used", positions, answers != latch.idle_code)
+        limited = np.where(used > latch.limit, latch.idle_code, answers)
         return limited[:1] if (limited == limited[0]).all() else limited
 
     def _memoised(self, turn: Turn, answers: Array, positions: Array) -> Array:
         """The memo counts once, as if it were published; later answers do not matter."""
         first = self._memory(turn, "first", start=-1)
-        is_new = first[positions, :1] < 0
-        first[positions] = np.where(is_new, answers, first[positions])
-        return np.where(is_new, answers, 0)
+        is_new = (first[positions, 0] < 0) & (np.diff(positions, prepend=-1) != 0)
+        first[positions[is_new]] = answers if len(answers) == 1 else answers[is_new]
+        return np.where(is_new[:, None], answers, 0)
 
     def _copied(self, turn: Turn, positions: Array, heard: Array | None, reports: Array) -> Array:
         """Summed over the memo, l(x) depends only on how far x's bit leads among the copies."""
@@ -99,15 +108,28 @@ class Reader:
         bits = np.take_along_axis(
             memo.show(reports), self._memory(turn, "first")[positions], axis=1
         )
-        leads = self._memory(turn, "lead")
-        before = leads[positions]
-        leads[positions] += np.where(bits, 1, -1) * (1 if heard is None else heard[:, None])
+        steps = np.where(bits, 1, -1) * (1 if heard is None else heard[:, None])
+        leads = self._count(turn, "lead", positions, steps)
         weight = math.log1p(-memo.flip_probability) - math.log(memo.flip_probability or 1e-300)
         old, new = (
             np.logaddexp(weight * lead, 0) - np.logaddexp(weight * lead, memo.epsilon)
-            for lead in (before, leads[positions])
+            for lead in (leads - steps, leads)
         )
         return (new - old).T
+
+
+def first_places(positions: Array) -> Array:
+    """Where each person's places begin."""
+    return np.flatnonzero(np.diff(positions, prepend=-1))
+
+
+def _options(answers: Array) -> tuple[Array, Array]:
+    if answers.ndim == 2 and answers.dtype.kind in "bu" and (most := int(answers.max())) < 8:
+        # Small codes can number themselves, which saves sorting them.
+        return np.arange(most + 1).astype(answers.dtype), answers.astype(np.uint8)
+    flat = answers.reshape(-1, *answers.shape[2:])
+    options, which = np.unique(flat, return_inverse=True, axis=0 if flat.ndim > 1 else None)
+    return options, which.reshape(answers.shape[:2])
 
 
 def _likelihoods(turn: Turn, entry: Entry, heard: Array | None, reports: Array) -> Array:
@@ -132,4 +154,4 @@ def divergences(turn: Turn, options: Array) -> Array | float:
             logs: Array = turn.mechanism.log_likelihood(reports, options)
             logs = logs[np.isfinite(logs).all(axis=1)]
             return (logs[:, :, None] - logs[:, None, :]).max(axis=0)
-    return turn.cost.epsilon if turn.has_own_memory else turn.each_epsilon
+    return turn.cost.epsilon if turn.has_own_memory else turn.each.epsilon

@@ -5,6 +5,7 @@ have made it, and compositional adds up the questions' ε. A turn that cannot be
 domain counts at its worst, so every figure is then an upper bound and never too low.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
@@ -13,12 +14,11 @@ import numpy as np
 
 from ...mechanisms import Array
 from ._bounds import added_up, at_worst
-from ._classes import Classes, history_classes, is_personal
-from ._evidence import Reader, divergences, is_readable
-from ._turns import Turn
-from ._universe import Universe, Unlistable
+from ._classes import Classes, history_classes
+from ._evidence import Reader, divergences, first_places, is_readable
+from ._turns import CELLS, Turn
+from ._universe import Universe, Unlistable, alike_rows, as_bytes
 
-_CELLS = 1 << 20
 _MOST_WORK = 2e9  # a few seconds
 _CALL = 150  # a call of a Python function, in units of one array cell
 _VECTORIZED = 30
@@ -34,19 +34,26 @@ class Losses:
     compositional: Array
     certain: Array
     is_exact: bool
+    rho: Array | None = None
+    """Only if some `compositional` is infinite."""
 
 
 def losses(turns: Sequence[Turn], users: int, universe: Universe | None) -> Losses:
     """Raises `Unlistable` if reading the turns against `universe` fails or would take too long."""
+    found = _epsilons(turns, users, universe)
+    is_pure = all(turn.each.epsilon < np.inf for turn in turns)
+    return found if is_pure else attrs.evolve(found, rho=added_up(turns, users, "rho"))
+
+
+def _epsilons(turns: Sequence[Turn], users: int, universe: Universe | None) -> Losses:
     read = [turn for turn in turns if universe is not None and is_readable(turn)]
     unread = [turn for turn in turns if universe is None or not is_readable(turn)]
     compositional = added_up(turns, users)
     unseen, possible = (np.minimum(bound, compositional) for bound in at_worst(unread, users))
     if not read or universe is None:
         return Losses(unseen, possible, compositional, np.zeros(users), not unread)
-    if (
-        universe.is_sampled
-    ):  # a grid can prove a loss, but the worst pair may lie between its points
+    if universe.is_sampled:
+        # A grid can prove a loss, but the worst pair may lie between its points.
         certain = (
             weigh(read, users, universe, _spread) if len(read) == len(turns) else np.zeros(users)
         )
@@ -88,18 +95,15 @@ def _visits(
 def _check_work(turns: Sequence[Turn], people: int, values: int) -> None:
     work = 0.0
     for turn in turns:
-        assert turn.question is not None
-        reached, call = (
-            min(people, len(turn.rows)),
-            _VECTORIZED if turn.question.form.vectorized else _CALL,
-        )
+        reached = len(turn.rows) if turn.has_repeats else min(people, len(turn.rows))
         work += (reached * values + _TURN) * turn.answers
-        work += values * (
-            2 * (call * reached * turn.answers + 3 * _TURN) if is_personal(turn) else call
-        )
+        if turn.is_personal:
+            call = _VECTORIZED if turn.kind.query.vectorized else _CALL
+            work += values * 2 * (call * reached * turn.answers + 3 * _TURN)
     if work > _MOST_WORK:
+        asks = sum(len(turn.asks) for turn in turns)
         raise Unlistable(
-            f"working out its {len(turns):,} questions for {values:,} values would take too long"
+            f"working out its {asks:,} questions for {values:,} values would take too long"
         )
 
 
@@ -109,14 +113,17 @@ def weigh(
     """For each user, a figure of l(x). It gets a row for each x, and a column for each user."""
     people, whose = history_classes(turns, users)
     _check_work(turns, len(people), len(universe))
-    realised, step = np.zeros(len(people)), max(1, _CELLS // len(universe))
+    realised, step = np.zeros(len(people)), max(1, CELLS // len(universe))
     reports = cache(Turn.reports) if len(people) > step else Turn.reports
     for part, visits in _visits(turns, people, step):
         reader = Reader(universe, people[part])
         total = np.zeros((len(universe), len(reader.people)))
         for turn, positions, places in visits:
-            is_all = len(positions) == total.shape[1] and (np.diff(positions) > 0).all()
             gain = reader.evidence(turn, positions, places, reports(turn))
+            if turn.has_repeats:
+                starts = first_places(positions)
+                gain, positions = np.add.reduceat(gain, starts, axis=1), positions[starts]
+            is_all = len(positions) == total.shape[1] and (np.diff(positions) > 0).all()
             total[:, slice(None) if is_all else positions] += gain
         realised[part] = figure(total)
     return realised[whose]
@@ -128,19 +135,28 @@ def _spread(total: Array) -> Array:
     return np.subtract(most, least, out=np.full(np.shape(most), np.inf), where=least > -np.inf)
 
 
+_Answer = tuple[Array | float, Array]
+"""The divergences between an answer's options, and which option each value picks."""
+
+
 def _joint(turns: Sequence[Turn], users: int, universe: Universe) -> Array:
     classes = Classes(users)
     for turn in turns:
-        size = len(turn.rows)
-        classes.split(turn, *((np.arange(size), size) if is_personal(turn) else (None, 1)))
+        classes.split(turn, None, 1)
     people, whose = classes.representatives()
     joint, work = np.zeros(len(people)), 0
-    for part, visits in _visits(turns, people, max(1, _CELLS // len(universe))):
+    answers: dict[object, _Answer] = {}
+
+    @cache
+    def worst(asked: frozenset[tuple[object, int]]) -> float:
+        return _worst_pair([(answers[key], times) for key, times in asked])
+
+    for part, visits in _visits(turns, people, max(1, CELLS // len(universe))):
         reader = Reader(universe, people[part])
         counts = np.zeros(len(reader.people), np.int64)
         for turn, positions, _ in visits:
-            counts[positions] += turn.answers
-        asked: dict[int, list[_Answer]] = {}
+            np.add.at(counts, positions, turn.answers)
+        asked: dict[int, Counter[object]] = {}
         for turn, positions, places in visits:
             for options, which, _ in reader.entries(turn, positions, places):
                 apart = divergences(turn, options)
@@ -148,29 +164,38 @@ def _joint(turns: Sequence[Turn], users: int, universe: Universe) -> Array:
                 alone = (counts[positions] == 1) & isinstance(apart, float)  # they need no pairs
                 differs = (rows[alone] != rows[alone, :1]).any(axis=1)
                 joint[part][positions[alone]] = np.where(differs, np.max(apart), 0.0)
-                work += _TURN * np.count_nonzero(~alone)
+                pairs = zip(positions[~alone].tolist(), as_bytes(rows[~alone]), strict=True)
+                scale = np.asarray(apart).tobytes(), isinstance(apart, float)
+                for (position, row), times in Counter(pairs).items():
+                    if (key := (scale, row)) not in answers:
+                        answers[key] = apart, np.frombuffer(row, rows.dtype)
+                    tally = asked.get(position) or asked.setdefault(position, Counter())
+                    work += _CALL if key in tally else _TURN
+                    tally[key] += times
                 if work > _MOST_WORK:
                     raise Unlistable("so many users' own questions would take too long to compare")
-                for position, row in zip(positions[~alone].tolist(), rows[~alone], strict=True):
-                    asked.setdefault(position, []).append((apart, row))
-        for position, answers in asked.items():
-            joint[part][position] = _worst_pair(answers)
+        for position, tally in asked.items():
+            joint[part][position] = worst(frozenset(tally.items()))
     return joint[whose]
 
 
-_Answer = tuple[Array | float, Array]
-
-
-def _worst_pair(answers: list[_Answer]) -> float:
+def _worst_pair(asked: list[tuple[_Answer, int]]) -> float:
     """max over x, x' of the sum of d(x, x'), with values on which all questions agree merged."""
-    cells = np.unique(np.array([which for _, which in answers]), axis=1)
+    # A set's order changes between processes, and the last bits of a sum would follow it.
+    asked.sort(key=lambda pair: (pair[0][1].tobytes(), np.asarray(pair[0][0]).tobytes()))
+    cells = np.array([which for (_, which), _ in asked])
+    cells = cells[:, alike_rows(cells.T)[0]]
     size = cells.shape[1]
-    if cells.size * size > _MOST_WORK / 10 or size > 4096:
-        raise Unlistable(f"comparing all pairs of {size:,} values would take too long")
-    total = np.zeros((size, size))
-    for (apart, _), which in zip(answers, cells, strict=True):
+    is_too_many = cells.size * size > _MOST_WORK / 10 or size > 4096
+    # Then one value is still compared with all, which is enough if a pair differs everywhere.
+    total, ceiling = np.zeros((1 if is_too_many else size, size)), 0.0
+    for ((apart, _), times), which in zip(asked, cells, strict=True):
+        some = which[: len(total)]
         if isinstance(apart, np.ndarray):
-            total += apart[np.ix_(which, which)]
+            total += times * apart[np.ix_(some, which)]
         else:
-            total += np.where(which[:, None] != which, apart, 0.0)
+            total += np.where(some[:, None] != which, times * apart, 0.0)
+        ceiling += times * float(np.max(apart)) if which.min() < which.max() else 0.0
+    if is_too_many and total.max() < ceiling:
+        raise Unlistable(f"comparing all pairs of {size:,} values would take too long")
     return float(total.max())

@@ -1,5 +1,6 @@
 """How an observer's belief about one person moves, answer by answer."""
 
+import math
 from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any, cast, overload
@@ -11,19 +12,26 @@ from ...mechanisms import Answers, Array
 from ...transcripts import Each, brief, printable
 from ._evidence import Reader, is_readable
 from ._turns import Turn
-from ._universe import Universe
+from ._universe import FEW_VALUES, Universe, alike_rows
 
 
 @attrs.frozen(eq=False)
 class Step:
-    """One question to one person. `spent` is what they have been charged so far."""
+    """One question to one person. So far they have been charged ε = `spent`, or ρ = `rho`."""
 
     index: int
     round: int
     question: str
     answer: str
     spent: float
+    rho: float
     belief: Array | None
+
+
+def finite_figures(of: Any) -> dict[str, float]:
+    """Gaussian noise has no pure ε, so its infinite figures say nothing, and ρ stands for them."""
+    named = {name: getattr(of, name) for name in ("realised", "joint", "compositional", "rho")}
+    return {name: x for name, x in named.items() if x is not None and math.isfinite(x)}
 
 
 @attrs.frozen(eq=False)
@@ -39,33 +47,34 @@ class Person:
     realised: float | None
     joint: float | None
     compositional: float
+    rho: float | None
     steps: Sequence[Step]
     values: list[str] | None
     prior: Array | None
     why_not: str | None
 
+    @property
+    def figures(self) -> dict[str, float]:
+        """The losses that are known and finite, by name."""
+        return finite_figures(self)
+
 
 class _Steps(Sequence[Step]):
     """Puts a step into words only when it is read, as one person may have answered 10⁵ times."""
 
-    def __init__(self) -> None:
-        self._asked: list[tuple[Turn, int, float]] = []
-        self._paid: set[object] = set()
-        self.evidence: list[Array] | None = []
+    def __init__(self, visits: list["_Visit"]) -> None:
+        self._asked: list[tuple[Turn, int, int, float, float]] = []
         self.beliefs: Array | None = None
-
-    def add(self, turn: Turn, place: int, gain: Array | None) -> None:
-        cost, spent = turn.cost, self._asked[-1][2] if self._asked else 0.0
-        if not cost.once:
-            spent += cost.epsilon * turn.answers
-        elif turn.instance not in self._paid:
-            self._paid.add(turn.instance)
-            spent += cost.approximate[0] if cost.approximate else cost.epsilon
-        self._asked.append((turn, place, spent))
-        if gain is None:
-            self.evidence = None
-        elif self.evidence is not None:
-            self.evidence.append(gain)
+        paid, spent, rho = set[object](), 0.0, 0.0
+        for ask, turn, place, _ in visits:
+            cost = turn.cost
+            if not cost.once:
+                spent, rho = spent + cost.epsilon * turn.answers, rho + cost.rho * turn.answers
+            elif turn.instance not in paid:
+                paid.add(turn.instance)
+                spent += cost.approximate[0] if cost.approximate else cost.epsilon
+                rho += cost.rho
+            self._asked.append((turn, ask, place, spent, rho))
 
     def __len__(self) -> int:
         return len(self._asked)
@@ -77,55 +86,63 @@ class _Steps(Sequence[Step]):
     def __getitem__(self, index: int | slice) -> Step | list[Step]:
         if isinstance(index, slice):
             return [self[at] for at in range(len(self))[index]]
-        turn, place, spent = self._asked[index]
-        inquiry, said = turn.inquiry, turn.reports()
-        own = {k: v.values[place] if type(v) is Each else v for k, v in inquiry.parameters.items()}
+        turn, ask, place, spent, rho = self._asked[index]
+        source, said = turn.source, turn.reports()
+        inquiry = source.glossary.inquiry(source.kind(ask).query)
+        at = place - int(source.sizes[turn.asks[turn.asks < ask]].sum())
+        own = {k: v.values[at] if type(v) is Each else v for k, v in inquiry.parameters.items()}
         question = printable(attrs.evolve(inquiry, parameters=own).question)
         answer = "sent in private" if turn.is_hidden else "not heard"
         if said is not None and (said[0] is None or said[0][place]):
             answer = brief(Answers[Any](turn.mechanism, said[1][place : place + 1]))
         belief = None if self.beliefs is None else self.beliefs[index]
-        return Step(turn.index, turn.round, question, answer, spent, belief)
+        return Step(source.indexes[ask], source.rounds[ask], question, answer, spent, rho, belief)
 
 
+_Visit = tuple[int, Turn, int, Array | None]
+"""An ask, the person's place in its turn, and what their answer adds to l(x), if that is known."""
 Story = tuple[Sequence[Step], list[str] | None, Array | None]
 
 
 def stories(turns: Sequence[Turn], people: Array, universe: Universe | None) -> list[Story]:
     """For each of some sorted rows: the steps, and the merged values with their prior."""
     reader = None if universe is None else Reader(universe, people)
-    steps = [_Steps() for _ in people]
+    visits: list[list[_Visit]] = [[] for _ in people]
     for turn in turns:
         positions, places = turn.find(people)
-        gains = None
-        if len(positions) and reader and is_readable(turn):
-            gains = reader.evidence(turn, positions, places, turn.reports())
-        for at in range(len(positions)):
-            steps[int(positions[at])].add(
-                turn, int(places[at]), None if gains is None else gains[:, at]
-            )
-    return [_with_beliefs(story, universe) for story in steps]
+        if not len(positions):
+            continue
+        gains: Any = [None] * len(places)
+        if reader and is_readable(turn):
+            gains = reader.evidence(turn, positions, places, turn.reports()).T
+        asks = turn.asks[turn.owners(places)].tolist()
+        for position, ask, place, gain in zip(
+            positions.tolist(), asks, places.tolist(), gains, strict=True
+        ):
+            visits[int(position)].append((ask, turn, place, gain))
+    return [_story(sorted(own, key=lambda visit: visit[0]), universe) for own in visits]
 
 
-def _with_beliefs(steps: _Steps, universe: Universe | None) -> Story:
-    if steps.evidence is None or universe is None:
+def _story(visits: list[_Visit], universe: Universe | None) -> Story:
+    steps, gains = _Steps(visits), [gain for *_, gain in visits if gain is not None]
+    if len(gains) < len(visits) or universe is None:
         return steps, None, None
-    totals = np.cumsum([np.zeros(len(universe)), *steps.evidence], axis=0)
-    first = cells = np.arange(len(universe))
-    if len(universe) > 8:
-        _, first, cells = np.unique(totals.round(9), axis=1, return_index=True, return_inverse=True)
-        first, cells = np.sort(first), np.argsort(np.argsort(first))[cells.ravel()]
+    totals = np.cumsum([np.zeros(len(universe)), *gains], axis=0)
+    first, cells = np.arange(len(universe)), universe.cells
+    if len(cells) > FEW_VALUES:
+        first, alike = alike_rows(totals.T.round(9) + 0.0)  # the sum turns -0.0 into 0.0
+        cells = alike[cells]
     best = totals.max(axis=1, keepdims=True)
     weights = np.exp(totals[:, first] - np.where(np.isfinite(best), best, 0.0)) * np.bincount(cells)
     beliefs = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
-    steps.beliefs, steps.evidence = beliefs[1:], None
+    steps.beliefs = beliefs[1:]
     members = np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum()[:-1])
     return steps, [_label(universe, group) for group in members], beliefs[0]
 
 
 def _label(universe: Universe, members: Array) -> str:
     values = [universe.values[member] for member in members[:3].tolist()]
-    last = universe.values[members[-1]]
+    last = universe.values[members.item(-1)]
     if len(members) > 2 and isinstance(last, int | float) and (np.diff(members) == 1).all():
         return f"{_word(values[0])} to {_word(last)}"
     more = f" and {len(members) - 3:,} more" if len(members) > 3 else ""

@@ -8,12 +8,19 @@ import numpy as np
 
 from ...mechanisms import Budget, whole
 from .._findings import Verdict
+from ._grounds import Ground
 from ._losses import Losses
-from ._people import Person, stories
+from ._people import Person, finite_figures, stories
 from ._turns import Turn
 from ._universe import Universe
 
 _NO_LIKELIHOOD = "Some of their answers have no known likelihood."
+_MEANINGS = {
+    "realised": "the most that anyone's answers moved the odds",
+    "joint": "the most that any answers to their questions could have",
+    "compositional": "the sum of their questions' ε",
+    "rho": "the sum of their questions' ρ, as Gaussian noise has no pure ε",
+}
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -24,13 +31,14 @@ class Audit:
         realised: The most that anyone's answers moved the odds between two values of their datum.
         joint: The most that any answers to one person's questions could have moved them.
         compositional: The greatest sum of one person's questions' ε.
+        rho: The greatest such sum of ρ, where that of ε is infinite; otherwise `None`.
         is_exact: If false, `realised` and `joint` are upper bounds, where they are not `None`.
         bound: The least (ε, δ) within which the records keep everybody: the joint loss, or what
             the ledger charges when it is run again.
         claim: What the run is judged against: its budget, or else the ε that it reports.
         witness: What is wrong, unless nothing was found.
-        is_certified: Nothing was found, and nothing voids or qualifies the claim.
-        losses: The three figures for each user.
+        wants_code: With the protocol, the audit could work out more questions.
+        losses: The figures for each user.
     """
 
     protocol: str
@@ -39,17 +47,30 @@ class Audit:
     realised: float | None
     joint: float | None
     compositional: float | None
+    rho: float | None
     is_exact: bool
     bound: tuple[float, float] | None
     claim: Budget | None
     witness: str | None
-    is_certified: bool
+    wants_code: bool
     qualifications: list[str]
     limits: list[str]
     worst_users: list[int]
     losses: Losses | None
+    _grounds: Sequence[Ground] = attrs.field(alias="grounds")
+    _is_size_public: bool = attrs.field(alias="is_size_public")
     _turns: Sequence[Turn] = attrs.field(alias="turns")
     _universe: Universe | None = attrs.field(alias="universe")
+
+    @property
+    def is_certified(self) -> bool:
+        """The transcript proves `bound`, and no author's code touched data."""
+        return not self.witness and self.bound is not None and not self._grounds
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The losses that are known and finite, by name."""
+        return finite_figures(self)
 
     def person(self, row: int) -> Person:
         return self.people([row])[0]
@@ -69,6 +90,7 @@ class Audit:
                 None if self.realised is None else float(found.realised[row]),
                 None if self.joint is None else float(found.joint[row]),
                 float(found.compositional[row]),
+                None if found.rho is None else float(found.rho[row]),
                 *told[row],
                 None if told[row][1] else why_not,
             )
@@ -83,21 +105,26 @@ class Audit:
             return "This run claims no ε, so there is none to certify."
         epsilon, delta = self.bound
         within = f"ε = {epsilon:.6g}" + (f", δ = {delta:.3g}" if delta else "")
+        size = (
+            "The number taking part is public."
+            if self._is_size_public
+            else "The number taking part is private, and ε covers whether someone did."
+        )
         if self.is_certified:
-            return f"Certified: in this run nobody lost more than {within}."
-        return f"The records add up to {within} at most, subject to the following."
+            return f"Certified: in this run nobody lost more than {within}. {size}"
+        trusted = ", and on ".join(dict.fromkeys(ground.trust for ground in self._grounds))
+        remedies = "; ".join(dict.fromkeys(ground.remedy for ground in self._grounds))
+        return (
+            f"The records add up to {within} at most. {size} "
+            f"This ε rests on {trusted}. To certify it, {remedies}."
+        )
 
     def __str__(self) -> str:
-        about = "" if self.is_exact else "at most "
-        figures = [
-            ("realised", about, self.realised, "the most that anyone's answers moved the odds"),
-            ("joint", about, self.joint, "the most that any answers to their questions could have"),
-            ("compositional", "", self.compositional, "the sum of their questions' ε"),
-        ]
         lines = [f"Audit of {self.protocol}, which fits the {self.model} model: {self.verdict}."]
-        for name, bound, figure, meaning in figures:
-            if figure is not None:
-                lines.append(f"  {name:<14}{f'{bound}{figure:.6g}':<18}{meaning}")
+        for name, figure in self.figures.items():
+            about = "at most " if name in ("realised", "joint") and not self.is_exact else ""
+            label = "ρ" if name == "rho" else name
+            lines.append(f"  {label:<14}{f'{about}{figure:.6g}':<18}{_MEANINGS[name]}")
         if self.joint and self.compositional and 1.001 < self.compositional / self.joint < math.inf:
             times = self.compositional / self.joint
             lines.append(f"  The questions add up to {times:,.4g} times their joint loss.")
@@ -106,5 +133,5 @@ class Audit:
 
 def _nobody(row: int) -> Person:
     return Person(
-        row, None, None, math.nan, [], None, None, "The runtime did not guard their answers."
+        row, None, None, math.nan, None, [], None, None, "The runtime did not guard their answers."
     )

@@ -1,74 +1,100 @@
-"""A transcript's questions, each with who was asked, what they said, and its code if at hand."""
+"""Turns: the asks that go through one mechanism, merged so that arrays do the work.
 
+A turn has a *place* for each person in each of its asks, so one person may have several. Those
+are in the order asked, and so are the turns of any mechanism that has a memory.
+"""
+
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ...actors import Bound, Protocol, Question, replay
-from ...mechanisms import Array, AtMost, Budget, Cost, Mechanism, Memoised, Repeated, Rows
-from ...transcripts import (
-    Glossary,
-    Inquiry,
-    Packed,
-    Transcript,
-    TranscriptError,
-    read_reports,
-    records,
-    unpack,
-)
-from ...transcripts.records import Address
-from ._universe import Universe
+from ...mechanisms import Array, AtMost, Cost, Mechanism, Memoised, Repeated, Rows
+from ...transcripts import TranscriptError, pack, read_reports
+from ._asks import FEW, MISFIT, Asks, Kind, Said
 
-Said = tuple[Array | None, Array]
-Code = dict[int, tuple[Question[...], Mechanism]]
+CELLS = 1 << 20
+"""The size of the arrays to work in, as people times values."""
+UNKNOWN = -1
+"""The table of an ask whose true answers are not known for every datum."""
 
 
 @attrs.define(eq=False, slots=False)
 class Turn:
-    """One question. Its reports stay packed until they are needed, as a run may hold many."""
+    """Its reports stay packed until they are needed, as a run may hold many.
 
-    index: int
-    round: int
-    author: Address
-    who: Rows | str
-    query: records.Query
+    Attributes:
+        asks: Its asks, as places in `source`. They differ in their questions at most.
+        kind: That of the first.
+        tables: For each ask, its table in the `Universe`.
+        is_personal: Each person has parameters of their own. Such a turn has one ask.
+    """
+
+    source: Asks
+    asks: Array
+    kind: Kind
     mechanism: Any
     cost: Cost
-    is_claim: bool
-    glossary: Glossary
-    question: Question[...] | None = None
-    is_hidden: bool = False
-    """Its answers went to a functionality."""
-    arrived: Packed = None
-    values: Packed = None
-    replies: list[records.Reply] = attrs.Factory(list[records.Reply])
+    tables: Array
+    is_personal: bool
+
+    @cached_property
+    def _owners(self) -> Array:
+        return np.arange(len(self.asks)).repeat(self.source.sizes[self.asks])
+
+    def owners(self, places: Array) -> Array:
+        """Which of `asks` each place belongs to."""
+        return self._owners[places] if len(self.asks) > 1 else np.zeros(len(places), np.int64)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The user at each place."""
+        source, asks = self.source, self.asks
+        if len(asks) == 1:
+            return source.rows(asks.item())
+        if not source.groups:
+            return Rows(source.users[asks])
+        return Rows([row for ask in asks.tolist() for row in source.rows(ask)])
+
+    @cached_property
+    def people(self) -> tuple[Rows, Array | int]:
+        """Those asked, each once, and how many places each has."""
+        if len(self.asks) > 1:
+            rows, times = np.unique(self.rows, return_counts=True)
+            if len(rows) < len(self.rows):
+                return Rows(rows), times
+        return self.rows, 1
 
     @property
-    def rows(self) -> Rows:
-        assert isinstance(self.who, Rows)
-        return self.who
+    def has_repeats(self) -> bool:
+        return self.people[0] is not self.rows
+
+    @property
+    def is_known(self) -> bool:
+        return self.tables.item(0) != UNKNOWN
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.kind.is_hidden
+
+    @property
+    def instance(self) -> object:
+        return self.kind.instance
 
     @property
     def answers(self) -> int:
-        """How many answers each person gave, or would have."""
-        return 1 if self.query.sensitivity else self.query.width or 1
-
-    @property
-    def instance(self) -> tuple[Address, int | None, int]:
-        return self.author, self.query.instance, self.query.mechanism
-
-    @property
-    def inquiry(self) -> Inquiry:
-        return self.glossary.inquiry(self.query)
+        """How many answers were given at each place, or would have been."""
+        return 1 if self.kind.query.sensitivity else self.kind.query.width or 1
 
     @cached_property
-    def each_epsilon(self) -> float:
-        """The ε of one answer alone. One with an unknown memory has only its total."""
+    def each(self) -> Cost:
+        """The cost of one answer alone. One with an unknown memory has only its total."""
         if self.mechanism.__class__ is Memoised:
-            return self.mechanism.report_epsilon
-        return self.inner.cost(0.0).epsilon if self._is_wrapped else self.cost.epsilon
+            return Cost.pure(self.mechanism.report_epsilon)
+        return self.inner.cost(0.0) if self._is_wrapped else self.cost
 
     @property
     def _is_wrapped(self) -> bool:
@@ -92,110 +118,112 @@ class Turn:
         return None if (numbers[1:] > numbers[:-1]).all() else np.argsort(numbers)
 
     def find(self, people: Array) -> tuple[Array, Array]:
-        """Which of some sorted rows were asked: their positions there, and their places here."""
+        """Which of some sorted rows were asked: their positions there, and their places here.
+
+        The places of one person come together, in order.
+        """
         numbers = self.rows.numbers
         if isinstance(numbers, range) and numbers.step == 1:
             first, last = map(int, people.searchsorted((numbers.start, numbers.stop)))
             return np.arange(first, last), people[first:last] - numbers.start
-        rows, order = np.asarray(self.rows), self._order
-        if len(rows) < len(people):
+        rows = np.asarray(self.rows)
+        if len(rows) < len(people) or self.has_repeats:
             positions = people.searchsorted(rows).clip(max=len(people) - 1)
             places = np.flatnonzero(people[positions] == rows)
+            if self.has_repeats:
+                places = places[np.argsort(positions[places], kind="stable")]
             return positions[places], places
+        order = self._order
         places = rows.searchsorted(people, sorter=order).clip(max=len(rows) - 1)
         places = places if order is None else order[places]
         positions = np.flatnonzero(rows[places] == people)
         return positions, places[positions]
 
     def reports(self) -> Said | None:
-        """A mask of those who were heard, or `None` for all, and a report for each one asked."""
-        size, arrived, width = len(self.rows), unpack(self.arrived), self.query.width
-        if arrived is not None and not (
-            np.shape(arrived) == (size,) and np.asarray(arrived).dtype == bool
-        ):
-            raise TranscriptError("The transcript is malformed: answers do not fit those asked.")
-        count = size if arrived is None else int(np.count_nonzero(arrived))
-        heard = (
-            None if self.values is None else read_reports(self.values, self.mechanism, count, width)
-        )
-        if heard is not None and arrived is None:
-            return None, heard
-        late = [(r.author, read_reports(r.values, self.mechanism, 1, width)) for r in self.replies]
-        like = heard if heard is not None else late[0][1] if late else None
-        if like is None:
+        if len(self.asks) == 1:
+            return self.source.said(self.asks.item(), self.mechanism)
+        return self._merged_reports
+
+    @cached_property
+    def _merged_reports(self) -> Said | None:
+        """Each distinct outcome is unpacked once, and all are checked together."""
+        source = self.source
+        firsts, which = source.distinct_outcomes(self.asks)
+        outcomes, sizes = [source.said(ask, None) for ask in firsts], source.sizes[firsts]
+        given = [(at, said) for at, said in enumerate(outcomes) if said and _anyone(said)]
+        if not given:
             return None
-        mask, reports = np.zeros(size, bool), np.zeros((size, *like.shape[1:]), like.dtype)
-        if heard is not None:
-            mask[arrived], reports[arrived] = True, heard
-        for row, report in late:  # too late for the analyst, but the transcript shows them
-            place = self.find(np.array([row]))[1]
-            mask[place], reports[place] = True, report
-        return mask, reports
+        like, starts = given[0][1][1], sizes.cumsum() - sizes
+        heard = np.zeros(sizes.sum(), bool)
+        reports = np.zeros((len(heard), *like.shape[1:]), like.dtype)
+        for at, (mask, values) in given:
+            if (values.dtype, values.shape[1:]) != (like.dtype, like.shape[1:]):
+                raise TranscriptError(MISFIT)
+            part = slice(starts[at], starts[at] + len(values))
+            heard[part], reports[part] = True if mask is None else mask, values
+        read_reports(pack(reports[heard]), self.mechanism, int(heard.sum()), self.kind.query.width)
+        lengths = sizes[which]
+        picked = (starts[which] - lengths.cumsum() + lengths).repeat(lengths)
+        picked += np.arange(len(picked))
+        return None if heard.all() else heard[picked], reports[picked]
 
 
-def code_of(
-    transcript: Transcript, protocol: Protocol[Any] | Bound[Any], universe: Universe | None
-) -> tuple[Code, str | None]:
-    """The questions and mechanisms by record, from a replay; or else why it failed."""
-    code: Code = {}
-
-    def watch(index: int, question: Question[...], mechanism: Mechanism) -> None:
-        code[index] = question, mechanism
-        if universe is not None:
-            universe.note(index, question, mechanism)
-
-    difference = replay(transcript, protocol, watch=watch).difference
-    if difference is not None:
-        return {}, f"The script is not the one that wrote this transcript. {difference}"
-    return code, None
+def _anyone(said: Said) -> bool:
+    return said[0] is None or bool(said[0].any())
 
 
-def read_turns(
-    transcript: Transcript, code: Code, claim: Budget | None = None
-) -> tuple[list[Turn], list[str]]:
-    """The turns, and what the records get wrong about their own prices and rounds."""
-    glossary, budget = Glossary(transcript.header), claim or transcript.budget
+def merged(
+    asks: Asks,
+    tables: Array,
+    personal: Array,
+    mechanisms: Mapping[int, Any],
+    *,
+    values: int,
+    delta: float,
+    in_order: bool,
+) -> list[Turn]:
+    """The turns, in the order of their first asks.
+
+    Args:
+        tables, personal: For each ask, as in `Turn`.
+        mechanisms: By key, those that a replay showed. Only they hold an author's code.
+        values: How many values each place will be weighed against.
+        delta: The δ under which to price mechanisms.
+        in_order: Merge only asks that follow one another.
+    """
+    if not len(asks):
+        return []
+    priced: dict[int, tuple[Any, Cost]] = {}
+    for key in {kind.query.mechanism for kind in asks.kinds}:
+        mechanism, cost = asks.glossary.mechanism(key)
+        mechanism = mechanisms.get(key, mechanism)
+        priced[key] = mechanism, mechanism.cost(delta) if isinstance(mechanism, Mechanism) else cost
+
+    numbers: dict[object, int] = {}
+    facts: list[tuple[int, int, bool, bool]] = []
+    for query, holder, is_hidden, instance in asks.kinds:
+        mechanism, cost = priced[query.mechanism]
+        shape = instance, holder, is_hidden, query.width, bool(query.sensitivity)
+        remembers = cost.once and mechanism.__class__ is not Repeated
+        shape_number = numbers.setdefault(shape, len(numbers))
+        lane = numbers.setdefault(instance, len(numbers)) if remembers else shape_number
+        # A memory must see one vector whole before the next, but a turn goes entry by entry.
+        facts.append((shape_number, lane, remembers, remembers and query.width > 0))
+    shapes, lanes, remembers, is_alone = np.array(facts)[asks.kind_of].T
+
+    # What an unknown answer did to a memory is unknown too, and so is all that depends on it.
+    spoilt = lanes[(tables == UNKNOWN) & (remembers > 0)]
+    tables = np.where(np.isin(lanes, spoilt), UNKNOWN, tables)
+    is_known = tables != UNKNOWN
+    is_alone = (is_alone > 0) | (asks.sizes > FEW) | (personal & is_known)
+    order = np.arange(len(asks)) if in_order else np.argsort(2 * lanes + is_known, kind="stable")
+    blocks = asks.sizes[order].cumsum() // max(1, CELLS // values)
+    cuts = np.diff((2 * shapes + is_known)[order]) | np.diff(blocks)
+    cuts |= is_alone[order][1:] | is_alone[order][:-1]
     turns: list[Turn] = []
-    asks: dict[int, Turn] = {}
-    prices: dict[int, Cost] = {}
-    faults: dict[str, None] = {}
-    heard_until = 0
-    for index, deed in enumerate(transcript.deeds(glossary)):
-        if isinstance(deed, (records.Ask, records.Release)):
-            key = deed.query.mechanism
-            stored, stored_cost = glossary.mechanism(key)
-            question, mechanism = code.get(index, (None, stored))
-            if key not in prices:
-                is_known = isinstance(mechanism, Mechanism)
-                prices[key] = (
-                    mechanism.cost(budget.delta if budget else 0.0) if is_known else stored_cost
-                )
-            is_claim = not isinstance(mechanism, Mechanism) or mechanism.is_claim
-            who = glossary.audience(deed.to if isinstance(deed, records.Ask) else deed.author)
-            turn = Turn(
-                index,
-                deed.round,
-                deed.author,
-                who,
-                deed.query,
-                mechanism,
-                prices[key],
-                is_claim,
-                glossary,
-                question,
-            )
-            turns.append(turn)
-            if isinstance(deed, records.Release):
-                turn.values = deed.values
-                continue
-            asks[deed.number], turn.is_hidden = turn, deed.via is not None
-            if deed.round <= heard_until:
-                faults[
-                    f"Record {index} claims round {deed.round}, yet follows that round's answers."
-                ] = None
-        elif isinstance(deed, records.Collected) and deed.number in asks:
-            asks[deed.number].arrived, asks[deed.number].values = deed.arrived, deed.values
-            heard_until = max(heard_until, asks[deed.number].round)
-        elif isinstance(deed, records.Reply) and deed.number in asks and deed.values is not None:
-            asks[deed.number].replies.append(deed)
-    return turns, list(faults)[:1]
+    for start, stop in pairwise([0, *(np.flatnonzero(cuts) + 1).tolist(), len(asks)]):
+        part, first = order[start:stop], order.item(start)
+        kind = asks.kind(first)
+        mechanism, cost = priced[kind.query.mechanism]
+        turns.append(Turn(asks, part, kind, mechanism, cost, tables[part], personal.item(first)))
+    return sorted(turns, key=lambda turn: turn.asks.item(0))

@@ -1,126 +1,177 @@
-"""The values that a datum may take, spelled out, and what each question makes of them."""
+"""The values that a datum may take, and what each question makes of them: its table of codes."""
 
-import itertools
-import math
 from collections.abc import Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
 
 from ...actors import Question
-from ...mechanisms import Array, Bounds, Categories, Randomizer, YesNo
-from ...transcripts import Each, Known, pack_named, unpack_named
+from ...mechanisms import Array, Randomizer
+from ...transcripts import Each, Known, Listing, pack_named, unpack_named
+from ._turns import Turn
 
 MOST_VALUES = 1 << 14
-_GRID = 256
+"""The most values on which the audit runs code. A recorded table may be of any length."""
+FEW_VALUES = 8
+"""So many values are always shown one by one."""
 _MOST_CALLS = 3_000_000
 _FIRST = np.zeros(1, np.int64)
 
 
 class Unlistable(Exception):
-    """Says why the questions cannot be worked out for every datum."""
+    """Says why a question cannot be worked out for every datum."""
 
 
 class Universe:
-    """`is_sampled` means that `values` are only a grid within bounds."""
+    """Collects tables, and then merges the values that none of them tells apart.
 
-    def __init__(self, values: Sequence[Any], is_sampled: bool = False) -> None:
-        self.values, self.is_sampled = values, is_sampled
-        self._codes: dict[int, Array] = {}
-        self._questions: dict[int, Question[...]] = {}
-        self._calls, self._failure = 0, None
+    Attributes:
+        is_sampled: The values are only a grid within bounds.
+        cells: After `merge`, the merged value that stands for each of `values`.
+    """
 
-    @classmethod
-    def of(cls, domain: Any, columns: list[str]) -> "Universe":
-        if domain is None:
-            raise Unlistable("the protocol declares no domain")
-        domains: dict[str, Any] = dict.fromkeys(columns, domain)
-        if domain.__class__ is dict:
-            domains = domain
-        if not domains:
-            return cls(_listed(domain, _GRID), isinstance(domain, Bounds))
-        points = max(2, int(1024 ** (1 / len(domains))))
-        lists = [_listed(each, points - 1) for each in domains.values()]
-        if math.prod(len(values) for values in lists) > MOST_VALUES:
-            raise Unlistable(f"its domain has more than {MOST_VALUES:,} values")
-        rows: list[Any] = list(itertools.product(*lists))
-        if list(domains) != [str(number) for number in range(len(domains))]:
-            rows = [MappingProxyType(dict(zip(domains, row, strict=True))) for row in rows]
-        return cls(rows, any(isinstance(each, Bounds) for each in domains.values()))
+    def __init__(self, listing: Listing | None, values: Sequence[Any] | None = None) -> None:
+        """`values` stand in for those of the transcript's own `listing`."""
+        self._listing = listing
+        self.values: Any = listing if values is None else values
+        self.is_sampled = values is None and not self.values.is_complete
+        self._size: int = self.values.size if values is None else len(values)
+        self._tables: list[Array] = []
+        self._numbers: dict[object, int] = {}
+        self._personal: dict[int, tuple[Question[...], Randomizer[Any]]] = {}
+        self._calls = 0
 
     def __len__(self) -> int:
-        return len(self.values)
+        """The number of values that are told apart."""
+        return self._size
 
-    def note(self, index: int, question: Question[...], mechanism: Any) -> None:
-        """Work a question out while a replay stands at it: its script may change it afterwards.
+    @property
+    def is_small(self) -> bool:
+        return self._size <= MOST_VALUES
+
+    @property
+    def too_large(self) -> str:
+        return f"its domain has more than {MOST_VALUES:,} values"
+
+    def recorded(self, codes: Array) -> int:
+        """Take in a table of the transcript, and give its number."""
+        return self._add(codes if self.values is self._listing else codes[self._places])
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where the recorded tables list each of the values that were given."""
+        listing, places = cast(Listing, self._listing), np.zeros(self._size, np.int64)
+        try:
+            for column, axis in enumerate(listing.axes):
+                key = listing.names[column] if listing.form == "mapping" else column
+                cells = self.values if listing.form == "value" else [v[key] for v in self.values]
+                where = {cell: place for place, cell in enumerate(axis)}
+                places = places * len(axis) + [where[cell] for cell in cells]
+        except (LookupError, TypeError):
+            raise Unlistable("some of the given values are not in the run's domain") from None
+        return places
+
+    def worked_out(self, question: Question[...], mechanism: Randomizer[Any]) -> int:
+        """Tabulate a question now, since its script may change it later, and give its number.
 
         Where each user has parameters of their own, that is done for the first alone, as a check.
         """
-        if self._failure or not hasattr(mechanism, "encode") or question.form.l1 is not None:
-            return
-        try:
-            is_own = has_own_parameters(question)
-            self._calls += 30 if question.form.vectorized and not is_own else len(self)
-            if self._calls > _MOST_CALLS:
-                raise Unlistable(
-                    f"working out its questions for {len(self):,} values would take too long"
-                )
-            if is_own:
-                known = Known()
-                frozen = unpack_named(pack_named(question.parameters, known), known)
-                self._questions[index] = Question(question.form, frozen)
-                self._codes[index] = self._own(index, mechanism, _FIRST)
-            else:
-                self._codes[index] = self._answer(question, mechanism, self.values, {})
-        except Unlistable as failure:
-            self._failure = failure
+        if not self.is_small:
+            raise Unlistable(self.too_large)
+        is_own = has_own_parameters(question)
+        self._calls += 30 if question.form.vectorized and not is_own else self._size
+        if self._calls > _MOST_CALLS:
+            raise Unlistable(
+                f"working out its questions for {self._size:,} values would take too long"
+            )
+        if not is_own:
+            return self._add(_answer(question, mechanism, self._spelled_out, {}))
+        known = Known()
+        frozen = Question[...](
+            question.form, unpack_named(pack_named(question.parameters, known), known)
+        )
+        self._tables.append(self._own(frozen, mechanism, _FIRST)[0])
+        self._personal[len(self._tables) - 1] = frozen, mechanism
+        return len(self._tables) - 1
 
-    def codes(self, index: int, mechanism: Randomizer[Any], places: Array) -> Array:
+    @cached_property
+    def _spelled_out(self) -> list[Any]:
+        return [*self.values]
+
+    def _add(self, codes: Array) -> int:
+        key = codes.dtype, codes.shape, codes.tobytes()
+        if key not in self._numbers:
+            self._numbers[key] = len(self._tables)
+            self._tables.append(codes)
+        return self._numbers[key]
+
+    def merge(self) -> None:
+        """Call it once, when all tables are in."""
+        self.cells = np.arange(self._size)
+        if self._tables and self._size > FEW_VALUES and not self._personal:
+            raw = [np.ascontiguousarray(t).reshape(len(t), -1).view(np.uint8) for t in self._tables]
+            firsts, self.cells = alike_rows(np.hstack(raw))
+            self._tables, self._size = [table[firsts] for table in self._tables], len(firsts)
+
+    def codes(self, turn: Turn, places: Array) -> Array:
         """The code of every value's true answer: a row for each of `places`, or one for all."""
-        if self._failure:
-            raise self._failure
-        if index not in self._questions:
-            return self._codes[index][None]
-        if not np.array_equal(self._own(index, mechanism, _FIRST), self._codes[index]):
-            raise Unlistable("a question reads a variable that its script changes later")
-        return self._own(index, mechanism, places)
+        first: int = turn.tables.item(0)
+        if turn.is_personal:
+            question, mechanism = self._personal[first]
+            if not np.array_equal(self._own(question, mechanism, _FIRST)[0], self._tables[first]):
+                raise Unlistable("a question reads a variable that its script changes later")
+            return self._own(question, mechanism, places)
+        if len(turn.tables) == 1:
+            return self._tables[first][None]
+        numbers, which = np.unique(turn.tables[turn.owners(places)], return_inverse=True)
+        tables = np.stack([self._tables[int(number)] for number in numbers])
+        return tables if len(tables) == 1 else tables[which]
 
-    def _own(self, index: int, mechanism: Randomizer[Any], places: Array) -> Array:
-        question = self._questions[index]
+    def _own(self, question: Question[...], mechanism: Randomizer[Any], places: Array) -> Array:
         own = {
             name: _picked(value.values, places)
             for name, value in question.parameters.items()
             if type(value) is Each
         }
-        answers = (self._answer(question, mechanism, [v] * len(places), own) for v in self.values)
-        return np.stack(list(answers), axis=1)
+        answers = [_answer(question, mechanism, [v] * len(places), own) for v in self._spelled_out]
+        return np.stack(answers, axis=1)
 
-    def _answer(
-        self,
-        question: Question[...],
-        mechanism: Randomizer[Any],
-        data: Sequence[Any],
-        own: dict[str, Any],
-    ) -> Array:
-        function, parameters = question.form.function, question.parameters
-        try:
-            if question.form.vectorized:
-                arrays = {name: np.asarray(values) for name, values in own.items()}
-                return mechanism.encode(np.asarray(function(_arrays(data), **parameters | arrays)))
-            lists = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in own.items()}
-            return mechanism.encode(
-                [
-                    function(value, **parameters | {k: v[at] for k, v in lists.items()})
-                    for at, value in enumerate(data)
-                ]
-            )
-        except Exception as error:
-            raise Unlistable(f"{question.name} fails on a value of the domain ({error})") from None
+
+def as_bytes(rows: Array) -> list[bytes]:
+    raw = np.ascontiguousarray(rows)
+    return raw.view(np.dtype((np.void, raw.shape[1] * raw.itemsize))).ravel().tolist()
+
+
+def alike_rows(rows: Array) -> tuple[Array, Array]:
+    """Where each distinct row first comes, and for every row the place of its own among those."""
+    seen: dict[bytes, int] = {}
+    labels = np.array([seen.setdefault(row, len(seen)) for row in as_bytes(rows)])
+    return np.unique(labels, return_index=True)[1], labels
 
 
 def has_own_parameters(question: Question[...]) -> bool:
     return Each in map(type, question.parameters.values())
+
+
+def _answer(
+    question: Question[...], mechanism: Randomizer[Any], data: Sequence[Any], own: dict[str, Any]
+) -> Array:
+    function, parameters = question.form.function, question.parameters
+    try:
+        if question.form.vectorized:
+            arrays = {name: np.asarray(values) for name, values in own.items()}
+            return mechanism.encode(np.asarray(function(_arrays(data), **parameters | arrays)))
+        lists = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in own.items()}
+        return mechanism.encode(
+            [
+                function(value, **parameters | {k: v[at] for k, v in lists.items()})
+                for at, value in enumerate(data)
+            ]
+        )
+    except Exception as error:
+        raise Unlistable(f"{question.name} fails on a value of the domain ({error})") from None
 
 
 def _picked(values: Any, places: Array) -> Any:
@@ -133,19 +184,3 @@ def _arrays(data: Sequence[Any]) -> Any:
     if isinstance(data[0], MappingProxyType):
         return {name: np.array([row[name] for row in data]) for name in cast(Any, data[0])}
     return np.array(data)
-
-
-def _listed(domain: Any, steps: int) -> Sequence[Any]:
-    if isinstance(domain, YesNo):
-        return [False, True]
-    if isinstance(domain, Categories) and len(domain) <= MOST_VALUES:
-        return domain.values
-    if isinstance(domain, Bounds):
-        low, high = domain.low, domain.high
-        if low == int(low) and high == int(high) and high - low > 1:
-            span = int(high) - int(low)
-            return sorted({int(low) + span * step // steps for step in range(steps + 1)})
-        return np.linspace(low, high, steps + 1).tolist()
-    if isinstance(domain, Categories):
-        raise Unlistable(f"its domain has more than {MOST_VALUES:,} values")
-    raise Unlistable("its domain cannot be listed")

@@ -3,6 +3,7 @@
 The status is 1 if the transcript refutes its claim.
 """
 
+import math
 from typing import Any
 
 import attrs
@@ -25,7 +26,7 @@ def main(arguments: list[str]) -> int:
     parser = Parser("audit", "FILE.dnt [options]", __doc__)
     add = parser.add_argument
     add("file", metavar="FILE.dnt")
-    add("--script", metavar="PROTOCOL", help="file.py:name, for its questions, if not built in.")
+    add("--script", metavar="PROTOCOL", help="file.py:name, to replay and read its questions.")
     add("--user", metavar="N", type=checked(integer), help="Follow beliefs about one person.")
     add("--epsilon", metavar="ε", type=checked(real), help="Judge it by this, not by its budget.")
     add("--delta", metavar="δ", type=checked(real), default=0.0, help="With --epsilon.")
@@ -36,10 +37,7 @@ def main(arguments: list[str]) -> int:
     claim = None if options.epsilon is None else Budget(options.epsilon, options.delta)
     with scripts_print_aside(), progress("Auditing"):
         transcript = Transcript.open(options.file)
-        has_code = options.script or transcript.header.built_in
-        found = audit(
-            transcript, protocol_of(transcript, options.script) if has_code else None, claim=claim
-        )
+        found = _audited(transcript, options.script, claim)
         if options.user is not None and found.losses is None:
             raise ParameterError("--user needs a guarded run in which users answer for themselves.")
         person = None if options.user is None else found.person(options.user)
@@ -52,28 +50,37 @@ def main(arguments: list[str]) -> int:
     return int(found.verdict == "violation")
 
 
+def _audited(transcript: Transcript, script: str | None, claim: Budget | None) -> Audit:
+    """A built-in is replayed only for questions that the transcript does not spell out."""
+    is_built_in = transcript.header.built_in
+    if script is None and not (is_built_in and transcript.version == 1):
+        found = audit(transcript, claim=claim)
+        if not (is_built_in and found.wants_code):
+            return found
+    return audit(transcript, protocol_of(transcript, script), claim=claim)
+
+
+def _label(figure: str) -> str:
+    return "ρ" if figure == "rho" else figure
+
+
 def _worst(found: Audit) -> list[str]:
     losses, rows = found.losses, found.worst_users
     if losses is None or not rows:
         return []
-    names = ["compositional"] if found.joint is None else ["realised", "joint", "compositional"]
-    table = {"user": rows} | {name: getattr(losses, name)[rows].tolist() for name in names}
+    table = {"user": rows} | {_label(n): getattr(losses, n)[rows].tolist() for n in found.figures}
     return ["", "Those who lost most (--user N follows one):", *tabulated(table)]
 
 
 def _story(person: Person) -> list[str]:
     steps = list(person.steps)
-    figures = {
-        "realised": person.realised,
-        "joint": person.joint,
-        "compositional": person.compositional,
-    }
-    known = ", ".join(f"{name} {value:.6g}" for name, value in figures.items() if value is not None)
+    known = ", ".join(f"{_label(name)} {value:.6g}" for name, value in person.figures.items())
+    unit, spent = ("ρ", "rho") if "rho" in person.figures else ("ε", "spent")
     table: dict[str, list[Any]] = {
         "round": [None, *(step.round for step in steps)],
         "question": ["(before)", *(step.question for step in steps)],
         "answer": [None, *(step.answer for step in steps)],
-        "ε spent": [0.0, *(step.spent for step in steps)],
+        f"{unit} spent": [0.0, *(getattr(step, spent) for step in steps)],
     }
     if person.values is None or person.prior is None:
         return ["", f"User {person.row}: {known}.", *tabulated(table), "No beliefs can be shown."]
@@ -86,13 +93,24 @@ def _story(person: Person) -> list[str]:
 
 
 def _as_json(found: Audit, person: Person | None) -> dict[str, Any]:
-    names = "realised joint compositional verdict witness model worst_users qualifications limits"
+    names = "verdict witness conclusion model worst_users qualifications limits"
     report = {name: plain(getattr(found, name)) for name in names.split()}
     epsilon, delta = found.bound or (None, None)
-    report |= {"exact": found.is_exact, "certified": found.is_certified}
+    report = _figures(found) | report | {"exact": found.is_exact, "certified": found.is_certified}
     report |= {"epsilon": plain(epsilon), "delta": delta}
-    return (
-        report
-        if person is None
-        else report | {"user": plain(attrs.evolve(person, steps=[*person.steps]))}
-    )
+    if person is None:
+        return report
+    steps = [
+        plain(step) | {"spent": _finite(step.spent), "rho": _finite(step.rho)}
+        for step in person.steps
+    ]
+    user = plain(attrs.evolve(person, steps=[])) | _figures(person) | {"steps": steps}
+    return report | {"user": user}
+
+
+def _figures(of: Audit | Person) -> dict[str, Any]:
+    return dict.fromkeys(["realised", "joint", "compositional", "rho"]) | of.figures
+
+
+def _finite(figure: float) -> float | None:
+    return figure if math.isfinite(figure) else None

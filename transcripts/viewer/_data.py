@@ -23,17 +23,11 @@ def _loss(epsilon: float) -> str:
 
 
 def losses(of: Losses, is_exact: bool) -> dict[str, str]:
-    """The figures that are known. Unless `is_exact`, the first two are upper bounds."""
-    bound = "" if is_exact else "≤ "
-    figures = {
-        "realised": (bound, of.realised),
-        "joint": (bound, of.joint),
-        "compositional": ("", of.compositional),
-    }
+    """The figures that are known. Unless `is_exact`, two of them are upper bounds."""
+    bounded = () if is_exact else ("realised", "joint")
     return {
-        name: sign + _loss(figure)
-        for name, (sign, figure) in figures.items()
-        if figure is not None and not math.isnan(figure)
+        name: ("≤ " if name in bounded else "") + _loss(figure)
+        for name, figure in of.figures.items()
     }
 
 
@@ -109,8 +103,12 @@ def _person(
         places = sorted({*((total - 1) * i // (most - 1) for i in range(most)), *lasts} - {-1})
     starts = range(0, len(values), -(-len(values) // _MOST_BARS) or 1)
     labels = [_span(values, start, min(start + starts.step, len(values))) for start in starts]
+    figures = losses(person, is_exact)
+    rho = figures.pop("rho", None)
+    overall = [*map(" ".join, figures.items()), *([f"ρ = {rho}"] if rho else [])]
     return {
-        "losses": texts[", ".join(map(" ".join, losses(person, is_exact).items()))],
+        "losses": texts[", ".join(overall)],
+        "unit": "ρ" if rho else "ε",
         "values": texts["\n".join(labels)],
         "prior": texts[_belief(person.prior, starts)],
         "whyNot": texts[printable(person.why_not or "")],
@@ -121,7 +119,7 @@ def _person(
                 int(step.round),
                 texts[printable(step.question[:200])],
                 texts[_YES_NO.get(step.answer) or printable(step.answer[:200])],
-                texts[_loss(step.spent)],
+                texts[_loss(step.rho if rho else step.spent)],
                 texts[_belief(step.belief, starts)],
             ]
             for step in (steps[place] for place in places)

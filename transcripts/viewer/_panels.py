@@ -22,6 +22,7 @@ _LOSSES = {
     "realised": "the most that anyone's answers moved the odds",
     "joint": "the most that any answers could have",
     "compositional": "the sum of their questions' ε",
+    "rho": "the sum of their questions' ρ, as Gaussian noise has no pure ε",
 }
 
 
@@ -145,7 +146,8 @@ def _estimates(named: Mapping[Any, Estimate]) -> str:
 
 def audit(found: Audit) -> str:
     figures = "".join(
-        f'<tr><th scope="row">{name} ε</th><td>{figure}</td><td>{_LOSSES[name]}</td></tr>'
+        f'<tr><th scope="row">{"ρ" if name == "rho" else f"{name} ε"}</th>'
+        f"<td>{figure}</td><td>{_LOSSES[name]}</td></tr>"
         for name, figure in losses(found, found.is_exact).items()
     )
     # A page gets passed around, so it leaves out the line that names a script's file.

@@ -1,6 +1,6 @@
 """What to show of a run. Audits sit above this layer, so their results come in by shape alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -14,11 +14,9 @@ _MOST_CHOSEN = 8
 
 class Losses(Protocol):
     @property
-    def realised(self) -> float | None: ...
-    @property
-    def joint(self) -> float | None: ...
-    @property
-    def compositional(self) -> float | None: ...
+    def figures(self) -> Mapping[str, float]:
+        """Those of "realised", "joint", "compositional" and "rho" that are known."""
+        ...
 
 
 class Person(Losses, Protocol):
@@ -30,7 +28,7 @@ class Person(Losses, Protocol):
     def why_not(self) -> str | None: ...
     @property
     def steps(self) -> Sequence[Any]:
-        """Each has `index`, `round`, `question`, `answer`, `spent` and `belief`."""
+        """Each has `index`, `round`, `question`, `answer`, `spent`, `rho` and `belief`."""
         ...
 
 

@@ -53,6 +53,7 @@
           values: text(person.values).split("\n"),
           whyNot: text(person.whyNot),
           total: person.total,
+          unit: person.unit,
           steps: person.steps.map(([record, round, ...words]) => {
             const [question, answer, spent, belief] = words.map(text);
             return { record, round, question, answer, spent, belief };
@@ -454,7 +455,7 @@
       if (!actor.person) {
         return card.replaceChildren(heading, note("Their spending and an observer's belief come from an audit, and this picture was given none. deniable view includes one."));
       }
-      const { steps, total, losses, values, prior, whyNot } = actor.person;
+      const { steps, total, losses, values, prior, whyNot, unit } = actor.person;
       if (!steps.length) return card.replaceChildren(heading, make("p", "", "The transcript holds no answer of theirs."), whyNot ? note(whyNot) : "");
 
       const last = this.position === this.end ? Infinity : (this.run.bands[this.position - 1]?.last ?? 0);
@@ -466,21 +467,21 @@
       const scrolled = card.querySelector(".dnv-steps")?.scrollTop ?? 0;
       card.replaceChildren(
         heading,
-        ...this.spending(spent),
+        ...this.spending(spent, unit),
         make("h4", "", `An observer's belief, ${now ? `after round ${number(now.round)}` : "before any answer"}`),
         ...(belief ? this.belief(values, belief, prior) : [note(`It cannot be computed. ${whyNot}`)]),
-        this.story(steps, stop),
+        this.story(steps, stop, unit),
         total > steps.length ? note(`${steps.length} of their ${number(total)} answers are listed. The figures count all.`) : "",
-        losses ? note(`Their ε in the whole run: ${losses}.`) : "",
+        losses ? note(`Their loss in the whole run: ${losses}.`) : "",
       );
       const list = card.querySelector(".dnv-steps");
       const row = list.querySelector(".dnv-now");
       list.scrollTop = row ? Math.min(Math.max(scrolled, row.offsetTop + row.offsetHeight - list.clientHeight), row.offsetTop - 24) : 0;
     }
 
-    spending(spent) {
+    spending(spent, unit) {
       const [epsilon, delta, budget] = this.run.budget ?? [];
-      const figure = make("strong", "", `ε = ${spent}`);
+      const figure = make("strong", "", `${unit} = ${spent}`);
       if (!budget) return [make("p", "dnv-spent", "Spent ", figure)];
       if (delta) {
         const why = `With δ > 0 the budget, ${budget}, may bear more than this plain sum.`;
@@ -508,7 +509,7 @@
       return [make("div", "dnv-bars", ...bars), make("div", "dnv-ends", ...ends), start];
     }
 
-    story(steps, stop) {
+    story(steps, stop, unit) {
       const cells = (tag, words) => words.map((each) => make(tag, "", each));
       const rows = steps.map((step, at) => {
         const state = at === stop ? "dnv-now" : at > stop ? "dnv-later" : "";
@@ -519,7 +520,7 @@
         };
         return row;
       });
-      const head = make("thead", "", make("tr", "", ...cells("th", ["round", "question", "answer", "ε so far"])));
+      const head = make("thead", "", make("tr", "", ...cells("th", ["round", "question", "answer", `${unit} so far`])));
       return make("div", "dnv-steps", make("table", "", head, make("tbody", "", ...rows)));
     }
   }

@@ -1,0 +1,95 @@
+"""What a run's ε rests on, beyond the runtime and the transcript. With nothing, it is certified."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...transcripts import Transcript, printable
+from ...transcripts.records import Fingerprint, Query, Table
+from ._questions import Questions, is_datum, names_code
+
+_MOST_NAMES = 3
+_LIBRARY = __name__.partition(".")[0] + "."
+
+
+class Ground(NamedTuple):
+    """`trust` ends "This ε rests on", and `remedy` ends "To certify it,"."""
+
+    trust: str
+    remedy: str
+
+
+def grounds(transcript: Transcript, questions: Questions, trusts_values: bool) -> list[Ground]:
+    """`trusts_values` means that the ε was lowered by values that the audit's caller gave."""
+    header = transcript.header
+    declared = _some([*transcript.summary.claims])
+    flagged = {
+        Ground(f"the author's word for {declared}", _NO_CLAIMS): bool(declared),
+        _OWN_DOMAIN: names_code(header.domain),
+        _GIVEN_VALUES: trusts_values,
+        _FROM_DATA: header.domain_from_data,
+        _SEEDED: header.seeded,
+        _PRIVATE_VIEW: header.owner is not None,
+    }
+    return [*_code(transcript, questions), *(ground for ground, holds in flagged.items() if holds)]
+
+
+_NO_CLAIMS = "use the library's mechanisms, on questions about one row"
+_OWN_DOMAIN = Ground(
+    "the author's class in the domain, which read the data", "use the library's own domains"
+)
+_GIVEN_VALUES = Ground("everyone's datum being among the given values", "declare them as a domain")
+_FROM_DATA = Ground(
+    "the domain being public, though it was read from the data", "declare the domain beforehand"
+)
+_SEEDED = Ground("nobody guessing the seed", "run with no seed")
+_PRIVATE_VIEW = Ground("this private view staying private", "audit the public transcript")
+
+
+def _code(transcript: Transcript, questions: Questions) -> Iterator[Ground]:
+    """The authors' questions that ran on data, or may have."""
+    queries = [kind.query for kind in questions.asks.kinds]
+    if any(query.source is None for query in queries):
+        names = [q.name for q in queries if not _was_the_librarys(transcript, questions, q)]
+        if names:
+            yield Ground(
+                f"the code of {_some(names)}, which format 1 did not record",
+                "run it again with this release",
+            )
+        return
+    sources = questions.asks.glossary.sources
+    tabulated = {query.name for query in queries if type(sources.get(query.source or 0)) is Table}
+    ran = [query for query in queries if type(sources.get(query.source or 0)) is Fingerprint]
+    trust = f"the code of {_some([query.name for query in ran])}, which ran on the data"
+    for query in ran:
+        yield Ground(trust, _remedy(questions, query, query.name in tabulated))
+
+
+def _was_the_librarys(transcript: Transcript, questions: Questions, query: Query) -> bool:
+    """For format 1, as far as its names tell, and the code that a replay showed."""
+    shown = questions.shown.get(query.name)
+    if shown is not None and not str(shown.form.function.__module__).startswith(_LIBRARY):
+        return False
+    return is_datum(query) or (transcript.header.built_in and not names_code(query.parameters))
+
+
+def _remedy(questions: Questions, query: Query, was_tabulated: bool) -> str:
+    listing, shown = questions.asks.glossary.listing, questions.shown.get(query.name)
+    if query.sensitivity:
+        return _NO_CLAIMS
+    if shown is not None and shown.form.takes_coins:
+        return "ask without coins"
+    if any(type(v) is list and v[:2] == ["library", "Each"] for v in query.parameters.values()):
+        return "ask without each()"
+    if listing is None or not listing.is_complete:
+        return "declare a domain that can be listed"
+    smaller = "use a smaller domain or fewer distinct questions"
+    if was_tabulated or shown is not None:
+        return f"{smaller}, as the run's room for tables ran out"
+    return f"ask without coins, or {smaller}, so that each gets a table"
+
+
+def _some(names: list[str]) -> str:
+    *most, last = [printable(name[:80]) for name in dict.fromkeys(names)] or [""]
+    if len(most) >= _MOST_NAMES:
+        most, last = most[:_MOST_NAMES], f"{len(most) + 1 - _MOST_NAMES:,} more"
+    return f"{', '.join(most)} and {last}" if most else last
