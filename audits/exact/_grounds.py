@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...transcripts import Transcript, printable
-from ...transcripts.records import Fingerprint, Query, Table
+from ...transcripts import Packed, Transcript, printable
+from ...transcripts.records import Fingerprint, Header, Query, Table
 from ._questions import Questions, is_datum, names_code
 
 _MOST_NAMES = 3
@@ -24,7 +24,7 @@ def grounds(transcript: Transcript, questions: Questions, trusts_values: bool) -
     declared = _some([*transcript.summary.claims])
     flagged = {
         Ground(f"the author's word for {declared}", _NO_CLAIMS): bool(declared),
-        _OWN_DOMAIN: names_code(header.domain),
+        _OWN_DOMAIN: _holds_an_authors(header, header.domain),
         _GIVEN_VALUES: trusts_values,
         _FROM_DATA: header.domain_from_data,
         _SEEDED: header.seeded,
@@ -69,11 +69,17 @@ def _was_the_librarys(transcript: Transcript, questions: Questions, query: Query
     shown = questions.shown.get(query.name)
     if shown is not None and not str(shown.form.function.__module__).startswith(_LIBRARY):
         return False
-    return is_datum(query) or (transcript.header.built_in and not names_code(query.parameters))
+    header = transcript.header
+    return is_datum(query) or (header.built_in and not _holds_an_authors(header, query.parameters))
+
+
+def _holds_an_authors(header: Header, packed: Packed) -> bool:
+    """A built-in has classes and functions of its own. An author's can only be a parameter."""
+    return names_code(packed) and (not header.built_in or names_code(header.parameters))
 
 
 def _remedy(questions: Questions, query: Query, was_tabulated: bool) -> str:
-    listing, shown = questions.asks.glossary.listing, questions.shown.get(query.name)
+    listing, shown = questions.listing, questions.shown.get(query.name)
     if query.sensitivity:
         return _NO_CLAIMS
     if shown is not None and shown.form.takes_coins:

@@ -22,7 +22,7 @@ def is_datum(query: Query) -> bool:
 
 
 def names_code(packed: Packed) -> bool:
-    """True if a packed value holds a function, or an object of a class that is not a library's."""
+    """True if a packed value holds a function, or an object, whose code it leaves out."""
     waiting: list[Any] = [packed]
     while waiting:
         part = waiting.pop()
@@ -56,6 +56,8 @@ class Questions:
         self._played_back: dict[object, str] = {}
         self._no_code = _NO_CODE
         self._unlisted = "the protocol declares no domain"
+        # A transcript holds only stand-ins for an author's objects, and code must not get those.
+        self.listing = None if names_code(transcript.header.domain) else asks.glossary.listing
         self.universe = self._universe(transcript, values)
         self._tables = self._recorded()[asks.kind_of]
         self._personal = np.zeros(len(asks), bool)
@@ -94,13 +96,12 @@ class Questions:
         header = transcript.header
         if not header.users:
             return None
-        listing = self.asks.glossary.listing
-        if listing is None and values is None:
+        if self.listing is None and values is None:
             if header.domain is not None:
                 self._unlisted = "its domain cannot be listed"
             return None
         self._unlisted = ""
-        return Universe(listing, values)
+        return Universe(self.listing, values)
 
     def _recorded(self) -> Array:
         """For each kind of ask, the table that the transcript itself gives."""

@@ -69,7 +69,7 @@ class Universe:
                 cells = self.values if listing.form == "value" else [v[key] for v in self.values]
                 where = {cell: place for place, cell in enumerate(axis)}
                 places = places * len(axis) + [where[cell] for cell in cells]
-        except (LookupError, TypeError):
+        except (AttributeError, LookupError, TypeError):
             raise Unlistable("some of the given values are not in the run's domain") from None
         return places
 

@@ -152,20 +152,61 @@ def test_copies_of_a_memo_match_a_sum_over_all_memos():
 
 
 def test_without_code_or_domain_there_is_only_the_compositional_figure():
-    found = audit(share().run([True]).transcript)
-    assert (found.realised, found.joint, found.compositional) == (None, None, 1)
-    assert "--script" in found.limits[0]
-    median = example("median").median(epsilon=2.0)
-    found = audit(median.run(range(9)).transcript, median)
-    assert (found.joint, found.compositional, found.is_certified) == (None, 2, True)
+    @protocol(model="full")
+    async def unlisted(analyst):
+        await analyst.ask(analyst.users, among(chosen=[1]), RandomizedResponse(2.0))
+
+    transcript = unlisted().run(range(9)).transcript
+    found = audit(transcript, unlisted)
+    assert (found.realised, found.joint, found.compositional) == (None, None, 2)
     assert "declares no domain" in found.person(3).why_not
+    assert "--script" in audit(transcript, domain=range(9)).limits[0]
+    assert audit(transcript, unlisted, domain=range(9)).joint == pytest.approx(2)
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+def test_many_small_asks_are_each_weighed_in_their_order(limit):
+    @protocol(model="full", domain=range(12))
+    async def roaming(analyst):
+        response = RandomizedResponse(0.5)
+        response = AtMost(limit, response, default=False) if limit else response
+        for size in [1] * 60 + [3, 70, 2] + [1] * 60:
+            who = analyst.users.shuffled()[:size] if size > 1 else analyst.coins.below(5)
+            await analyst.ask(who, among(chosen=analyst.coins.below(12, 2).tolist()), response)
+
+    transcript = roaming().run([3] * 70, seed=1, network=Network(dropout=0.2)).transcript
+    found = audit(transcript)
+    for row in range(7):
+        logs, used, apart, rounds = np.zeros(12), np.zeros(12), np.zeros((12, 12)), []
+        for event in transcript.seen_by(row):
+            if not hasattr(event, "value"):
+                truths = np.isin(np.arange(12), event.inquiry.parameters["chosen"])
+                used += truths
+                truths &= used <= (limit or math.inf)
+                apart += 0.5 * (truths[:, None] != truths)
+                rounds.append(event.round)
+            elif len(event.value):
+                logs += 0.5 * (truths == event.value.values[0])
+        person = found.person(row)
+        assert figures(person) == (np.ptp(logs), apart.max(), 0.5 * len(rounds))
+        assert [step.round for step in person.steps] == rounds
+
+
+def test_the_first_charge_that_a_claim_cannot_bear_is_named():
+    @protocol(model="full")
+    async def rota(analyst):
+        for user in (0, 1, 1, 1, 0, 0):
+            await analyst.ask(user, datum, RandomizedResponse(1.0))
+
+    found = audit(rota().run([True, False]).transcript, claim=2.5)
+    assert found.witness.startswith("In round 4, user 1 has spent ε = 2,")
 
 
 def test_a_latch_is_certified_by_construction():
     bound = quiz(size=16, asks=[([j], 0.5) for j in range(16)], latch=1)
     found = audit(bound.run(range(16), budget=1).transcript)
     assert (found.realised, found.joint, found.compositional) == (1, 1, 8)
-    assert found.conclusion == "Certified: in this run nobody lost more than ε = 1."
+    assert found.conclusion.startswith("Certified: in this run nobody lost more than ε = 1. ")
 
 
 def test_a_lower_claim_is_suspect_by_joint_and_refuted_by_realised_loss():
@@ -208,7 +249,8 @@ def forged(transcript, header=None, end=None, edit=lambda deed: deed):
         Glossary(transcript.header),
     )
     deeds = list(transcript.deeds(glossary))
-    for record in (*glossary.definitions.values(), *glossary.groups.values(), *map(edit, deeds)):
+    defined = glossary.definitions | glossary.groups | glossary.sources
+    for record in (*defined.values(), *map(edit, deeds)):
         writer.write(record)
     return writer.finish(msgspec.structs.replace(transcript.end, **end or {}))
 

@@ -8,7 +8,7 @@ from scripts import EXAMPLES
 MINE = """
 import math, random
 from deniable.actors import datum, protocol
-from deniable.mechanisms import RandomizedResponse, mechanism
+from deniable.mechanisms import NoisyCount, RandomizedResponse, mechanism
 
 def careless(bit):
     return "yes" if bit and random.random() < 0.9 else "no"
@@ -28,6 +28,10 @@ def noisy(counts, coins, *, epsilon):
 async def twice(analyst, *, epsilon: float):
     for _ in range(2):
         await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
+
+@protocol(model="full", domain=[False, True])
+async def gaussian(analyst, *, epsilon: float = 9, delta: float = 1e-3):
+    await analyst.ask(analyst.users, datum, NoisyCount(rho=0.125))
 """
 
 
@@ -65,9 +69,24 @@ def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
     median = shlex.quote(f"{EXAMPLES / 'median.py'}:median")
     deniable(f"run {median} --data d.csv --epsilon 2 --out m.dnt")
     found = deniable("audit m.dnt --json")[1]
-    assert (found["realised"], found["joint"], found["compositional"]) == (None, None, 2)
+    assert (found["joint"], found["compositional"]) == (pytest.approx(2), 2)
+    assert found["certified"]
     assert deniable(f"audit m.dnt --script {median} --json")[1]["verdict"] == "nothing found"
     assert deniable("audit m.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
+
+
+def test_a_gaussian_run_shows_rho_and_no_infinite_figure(deniable, tmp_path):
+    (tmp_path / "d.csv").write_text("bit\nTrue\nFalse\n")
+    deniable("run mine.py:gaussian --data d.csv --out g.dnt")
+    found = deniable("audit g.dnt --user 1 --json")[1]
+    for figures in (found, found["user"]):
+        assert (figures["rho"], figures["compositional"]) == (0.125, None)
+    for line in ("audit g.dnt", "audit g.dnt --user 1"):
+        said = deniable(line)[1]
+        assert "0.125" in said
+        assert "inf" not in said
+    deniable("view g.dnt")
+    assert '<th scope="row">ρ</th><td>0.125' in (tmp_path / "g.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
