@@ -157,11 +157,13 @@ class Questions:
             self._personal[:], self.shown = False, {}
             return
         # Format 1 has no fingerprints, and its conclusion says so.
-        unchecked: list[str] = getattr(again, "unchecked", []) if transcript.version > 1 else []
+        unchecked = again.unchecked if transcript.version > 1 else []
         for ask in np.flatnonzero(tables != self._tables).tolist() if unchecked else ():
             if (name := asks.kind(ask).query.name) in unchecked:
                 tables[ask], self._personal[ask] = UNKNOWN, False
-                self._reasons[ask] = f"this Python cannot tell whether {name} is the code that ran"
+                self._reasons[ask] = (
+                    f"the code of {name} could not be compared with the code that ran"
+                )
         self._tables, self._mechanisms = tables, mechanisms
         self._no_code = "the replay ended before it was asked"
         self._played_back = {a: why for why, actors in again.played_back.items() for a in actors}

@@ -187,15 +187,14 @@ def test_format_1_is_certified_only_where_its_names_show_that_the_code_was_the_l
 
 @pytest.mark.parametrize("is_tabulated", [True, False])
 def test_private_messages_leave_the_figures_or_the_true_reason(is_tabulated):
-    @protocol(model="full", domain=range(4))
+    async def helper(me):
+        await me.send("analyst", "hello", private=True)
+
+    @protocol(model="full", domain=range(4), roles={"helper": helper})
     async def confiding(analyst):
         await analyst.receive(str)
         for asked in GUESSES if is_tabulated else OWN_GUESSES:
             await analyst.ask(analyst.users, asked, ONE)
-
-    @confiding.role("helper")
-    async def helper(me):
-        await me.send("analyst", "hello", private=True)
 
     found = audit(confiding().run([1]).transcript, confiding)
     if is_tabulated:

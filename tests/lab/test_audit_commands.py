@@ -3,11 +3,10 @@ import shlex
 
 import pytest
 from deniable.lab.cli import main
-from scripts import EXAMPLES
 
 MINE = """
 import math, random
-from deniable.actors import datum, protocol
+from deniable.actors import datum, each, protocol, question
 from deniable.mechanisms import NoisyCount, RandomizedResponse, mechanism
 
 def careless(bit):
@@ -28,6 +27,16 @@ def noisy(counts, coins, *, epsilon):
 async def twice(analyst, *, epsilon: float):
     for _ in range(2):
         await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
+
+@question
+def equals(value, *, guess):
+    return value == guess
+
+@protocol(model="full", domain=range(4))
+async def guessing(analyst, *, own: bool = False):
+    for guess in range(4):
+        guess = each([guess] * len(analyst.users)) if own else guess
+        await analyst.ask(analyst.users, equals(guess=guess), RandomizedResponse(1.0))
 
 @protocol(model="full", domain=[False, True])
 async def gaussian(analyst, *, epsilon: float = 9, delta: float = 1e-3):
@@ -65,13 +74,18 @@ def test_audit_gives_three_figures_a_verdict_and_one_persons_beliefs(deniable):
 
 
 def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
-    (tmp_path / "d.csv").write_text("age\n" + "20\n" * 9)
-    median = shlex.quote(f"{EXAMPLES / 'median.py'}:median")
-    deniable(f"run {median} --data d.csv --epsilon 2 --out m.dnt")
+    (tmp_path / "d.csv").write_text("age\n" + "2\n" * 9)
+    deniable("run mine.py:guessing --data d.csv --out t.dnt")
+    found = deniable("audit t.dnt --json")[1]
+    assert (found["joint"], found["certified"]) == (pytest.approx(2), True)
+    assert deniable("audit t.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
+
+    deniable("run mine.py:guessing --data d.csv --own --out m.dnt")
     found = deniable("audit m.dnt --json")[1]
-    assert (found["joint"], found["compositional"]) == (pytest.approx(2), 2)
-    assert found["certified"]
-    assert deniable(f"audit m.dnt --script {median} --json")[1]["verdict"] == "nothing found"
+    assert (found["realised"], found["joint"], found["compositional"]) == (None, None, 4)
+    found = deniable("audit m.dnt --script mine.py:guessing --json")[1]
+    assert (found["verdict"], found["joint"]) == ("nothing found", pytest.approx(2))
+    assert not found["certified"]
     assert deniable("audit m.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
 
 
