@@ -78,7 +78,7 @@ def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
     deniable("run mine.py:guessing --data d.csv --out t.dnt")
     found = deniable("audit t.dnt --json")[1]
     assert (found["joint"], found["certified"]) == (pytest.approx(2), True)
-    assert deniable("audit t.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
+    assert deniable("audit t.dnt --script mine.py:gaussian --json")[1]["verdict"] == "suspect"
 
     deniable("run mine.py:guessing --data d.csv --own --out m.dnt")
     found = deniable("audit m.dnt --json")[1]
@@ -86,7 +86,7 @@ def test_audit_runs_a_users_code_only_when_it_is_named(deniable, tmp_path):
     found = deniable("audit m.dnt --script mine.py:guessing --json")[1]
     assert (found["verdict"], found["joint"]) == ("nothing found", pytest.approx(2))
     assert not found["certified"]
-    assert deniable("audit m.dnt --script mine.py:twice --json")[1]["verdict"] == "suspect"
+    assert deniable("audit m.dnt --script mine.py:gaussian --json")[1]["verdict"] == "suspect"
 
 
 def test_a_gaussian_run_shows_rho_and_no_infinite_figure(deniable, tmp_path):
