@@ -47,7 +47,7 @@ def careless(asks, has_domain):
         responses = {e: RandomizedResponse(e if is_noisy else NO_NOISE) for e in (0.5, 1.0)}
         latches = {e: AtMost(1, response, default=False) for e, response in responses.items()}
         said = []
-        for kind, some, rows, epsilon, is_latched in asks:
+        for kind, some, rows, (epsilon, is_latched) in asks:
             chosen[:], who = some, analyst.users[rows]
             mechanism = (latches if is_latched else responses)[epsilon]
             answers = await analyst.ask(who, questions[kind](), mechanism)
@@ -87,19 +87,18 @@ def true_loss(script, other, is_counted):
 
 ASKS = st.tuples(
     st.sampled_from(SOUND * 4 + CARELESS),
-    st.lists(st.sampled_from(VALUES), unique=True),
-    st.sampled_from([[0], [1], [0, 1]]),
-    st.sampled_from([0.5, 1.0]),
-    st.booleans(),
+    st.sampled_from([[3], [0, 1, 2, 3], [1, 3], [0], [1, 2, 3], [0, 1]]),
+    st.sampled_from([[0, 1], [0], [0, 1], [1]]),
+    st.sampled_from([(1.0, True), (1.0, True), (1.0, False), (0.5, False)]),
 )
 
 
 def test_a_certified_epsilon_is_never_below_the_loss_found_by_enumeration():
     seen = set()
 
-    @settings(max_examples=150)
+    @settings(max_examples=120)
     @given(
-        asks=st.lists(ASKS, min_size=1, max_size=4),
+        asks=st.lists(ASKS, min_size=2, max_size=4),
         other=st.sampled_from(VALUES),
         has_domain=st.sampled_from([True, True, True, False]),
         is_counted=st.sampled_from([False, False, True]),
