@@ -13,7 +13,7 @@ import numpy as np
 from deniable.actors import QuestionError, each, protocol, question
 from deniable.audits import audit
 from deniable.mechanisms import AtMost, RandomizedResponse
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 VALUES = range(4)
@@ -96,7 +96,13 @@ ASKS = st.tuples(
 def test_a_certified_epsilon_is_never_below_the_loss_found_by_enumeration():
     seen = set()
 
-    @settings(max_examples=120)
+    @settings(max_examples=100)
+    @example(  # the second question tells no values apart, but the latch does
+        asks=[("among", [3], [0], (1.0, True)), ("among", [0, 1, 2, 3], [0], (1.0, True))],
+        other=0,
+        has_domain=True,
+        is_counted=False,
+    )
     @given(
         asks=st.lists(ASKS, min_size=2, max_size=4),
         other=st.sampled_from(VALUES),

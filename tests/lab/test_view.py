@@ -40,9 +40,9 @@ def test_a_script_is_run_only_if_it_is_named(deniable):
     Path("mine.py").write_text(read("mine.py") + "\n")  # so that it would be loaded afresh
     deniable("view m.dnt")
     assert not Path("ran").exists()
-    assert "realised ε" not in read("m.html")
+    assert "realised ε" in read("m.html")  # from the recorded table
     deniable("view m.dnt --script mine.py --force")
-    assert "realised ε" in read("m.html")
+    assert Path("ran").exists()
     assert "--script names median" in deniable("view m.dnt --script median.py --force", 2).err
 
 
