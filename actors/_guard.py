@@ -146,10 +146,7 @@ class Guard:
 
     def charge_one(self, row: int, epsilon: float, round: int) -> bool:
         """A short cut for one user and a pure cost. `False` charges nothing: ask `charge` why."""
-        if not (self._turns.is_free(row) and self.ledger.charge_one(row, epsilon)):
-            return False
-        self._turns.note_one(row, round)
-        return True
+        return self._turns.take_one(row, round, self.ledger.charge_one, epsilon)
 
     def _charge(self, request: DeviceRequest, width: int, round: int) -> None:
         holder, priced = request.holder, request.priced

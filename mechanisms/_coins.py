@@ -27,7 +27,7 @@ Size = int | tuple[int, ...]
 KEY_BYTES = 16
 _MOST_SPARE = 1024
 _FIRST_BYTES = 64
-_TWO_WORDS = struct.Struct("<QQ").unpack
+_read_words, _write_words = struct.Struct("<QQ").unpack_from, struct.Struct("<QQ").pack
 
 
 class Coins:
@@ -74,8 +74,14 @@ class Coins:
 
     def first_words(self, row: int, label: builtins.bytes) -> tuple[int, int]:
         """The first two words that `for_rows` gives one row, with no call into numpy."""
-        tweak = int.from_bytes(sha256(self._name + b"rows" + label).digest()[:16], "little")
-        return _TWO_WORDS(self._encrypt((row ^ tweak).to_bytes(16, "little")))
+        tweak = self._row_hash.copy()
+        tweak.update(label)
+        low, high = _read_words(tweak.digest())
+        return _read_words(self._encrypt(_write_words(low ^ row, high)))
+
+    @cached_property
+    def _row_hash(self) -> Any:
+        return sha256(self._name + b"rows")
 
     def bytes(self, count: int) -> builtins.bytes:
         start, end = self._drawn, self._drawn + count

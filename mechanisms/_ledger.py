@@ -34,50 +34,41 @@ class Refusal(Exception):
 class _Tally:
     """A number for each person: a part common to all, and then a dict or an array."""
 
-    __slots__ = ("_array", "_common", "_few", "_size")
+    __slots__ = ("_few", "_size", "array", "common")
 
     def __init__(self, size: int) -> None:
-        self._size, self._common = size, 0.0
+        self._size, self.common = size, 0.0
         self._few: dict[int, float] = {}
-        self._array: Array | None = None
+        self.array: Array | None = None
 
-    def _spelled_out(self) -> Array:
-        if self._array is None:
-            self._array = np.zeros(self._size)
-            self._array[list(self._few)] = list(self._few.values())
+    def spelled_out(self) -> Array:
+        if self.array is None:
+            self.array = np.zeros(self._size)
+            self.array[list(self._few)] = list(self._few.values())
             self._few.clear()
-        return self._array
+        return self.array
 
     def held(self, rows: Rows) -> Any:
         """An array in the order of `rows`, or one float that holds for them all."""
-        array = self._array
+        array = self.array
         if array is None and not self._few:
-            return self._common
+            return self.common
         if len(rows.numbers) == 1:
             row = int(rows.numbers[0])
-            return self._common + (self._few.get(row, 0.0) if array is None else array.item(row))
-        return self._common + self._spelled_out()[rows.selector]
-
-    def add_one(self, row: int, amount: float, limit: float) -> bool:
-        """`add` for one person, unless that would pass `limit`."""
-        array = self._spelled_out() if self._array is None else self._array
-        own = array.item(row)
-        if self._common + own + amount > limit:
-            return False
-        array[row] = own + amount
-        return True
+            return self.common + (self._few.get(row, 0.0) if array is None else array.item(row))
+        return self.common + self.spelled_out()[rows.selector]
 
     def add(self, rows: Rows, amount: float, undo: Undo | None) -> None:
         count = len(rows.numbers)
-        if count == self._size:
+        if count == self._size > 1:
             if undo is not None:
-                undo.append(partial(setattr, self, "_common", self._common))
-            self._common += amount
-        elif undo is None and count == 1 and self._array is None and len(self._few) < _FEW:
+                undo.append(partial(setattr, self, "common", self.common))
+            self.common += amount
+        elif undo is None and count == 1 and self.array is None and len(self._few) < _FEW:
             row = int(rows.numbers[0])
             self._few[row] = self._few.get(row, 0.0) + amount
         else:
-            array, where = self._spelled_out(), rows.numbers[0] if count == 1 else rows.selector
+            array, where = self.spelled_out(), rows.numbers[0] if count == 1 else rows.selector
             if undo is not None:
                 was = array[where]
                 undo.append(partial(array.__setitem__, where, was.copy() if was.any() else 0.0))
@@ -92,7 +83,6 @@ class Ledger:
         self._limit = budget.epsilon * _SLACK + _ROUNDING if budget else math.inf
         self._delta = budget.delta if budget else 0.0
         self._books = budget.composition if budget and budget.delta else "pure"
-        self._is_simple = self._books == "pure" and size > 1
         self._chosen = _Tally(size)  # under "auto": each person's place in _BOOKS
         self._epsilon = _Tally(size)
         self._second = _Tally(size)  # δ or ρ, as the books say
@@ -118,7 +108,15 @@ class Ledger:
 
     def charge_one(self, row: int, epsilon: float) -> bool:
         """A short cut for one person's pure cost. `False` charges nothing: ask `charge` why."""
-        return self._is_simple and self._epsilon.add_one(row, epsilon, self._limit)
+        tally = self._epsilon
+        if self._books != "pure":
+            return False
+        array = tally.spelled_out() if tally.array is None else tally.array
+        own = array.item(row)
+        if tally.common + own + epsilon > self._limit:
+            return False
+        array[row] = own + epsilon
+        return True
 
     def _spend(self, rows: Rows, cost: Cost, answers: int) -> None:
         books, epsilon, second = self._books, cost.epsilon * answers, 0.0

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from ..mechanisms import Bounds, Categories, YesNo
-from ._values import unpack
+from ._values import Foreign, unpack
 from .records import Header, RowForm
 
 _STEPS = 256
@@ -33,7 +33,10 @@ class Listing:
 
     @classmethod
     def of(cls, header: Header) -> "Listing | None":
-        """`None` if the run has no domain, or one that gives no values, as `Text` does."""
+        """`None` if the run has no domain, or one that gives no values, as `Text` does.
+
+        Nor can objects of an author's class be listed: a transcript holds only stand-ins for them.
+        """
         domain, names = unpack(header.domain), header.columns
         domains: dict[str, Any] = dict.fromkeys(names or [""], domain)
         if domain.__class__ is dict:
@@ -70,11 +73,17 @@ class Listing:
         return tuple(cells) if self.form == "tuple" else cells[0]
 
 
+def _is_foreign(value: Any) -> bool:
+    kind: type[Any] = value.__class__
+    return kind is Foreign or (kind in (tuple, frozenset) and any(map(_is_foreign, value)))
+
+
 def _values(domain: Any, steps: int) -> Sequence[Any]:
     if isinstance(domain, YesNo):
         return (False, True)
     if isinstance(domain, Categories):
-        return domain.values
+        values = domain.values
+        return () if isinstance(values, tuple) and any(map(_is_foreign, values)) else values
     if not isinstance(domain, Bounds):
         return ()
     low, high = domain.low, domain.high

@@ -4,6 +4,7 @@ A user *speaks* by releasing or sending. Rounds count causal depth, so nothing s
 can depend on anything else said in it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +54,15 @@ class Turns:
         elif self._once or self._together:
             self._everyone = round
 
-    def is_free(self, row: int) -> bool:
-        """True if this user may speak in any later round. It is the quick case of `breach`."""
-        return not self._everyone and (self._spoke is None or not self._spoke.item(row))
-
-    def note_one(self, row: int, round: int) -> None:
-        if self._spoke is not None:
-            self._spoke[row] = round
+    def take_one(
+        self, row: int, round: int, pay: Callable[[int, float], bool], cost: float
+    ) -> bool:
+        """A short cut for a user who has not spoken: note their turn, if `pay(row, cost)` holds."""
+        spoke = self._spoke
+        if self._everyone or (spoke is not None and spoke.item(row)) or not pay(row, cost):
+            return False
+        if spoke is not None:
+            spoke[row] = round
         elif self._once or self._together:
             self.note(Rows(range(row, row + 1)), round)
+        return True

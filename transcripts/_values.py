@@ -53,6 +53,9 @@ class Foreign:
             return self.fields[name]
         raise AttributeError(name)
 
+    def __hash__(self) -> int:
+        return hash(repr(self))  # so that a domain may list such values
+
     def __repr__(self) -> str:
         if self.fields is None:
             return self.type_name

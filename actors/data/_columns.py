@@ -52,6 +52,8 @@ class Numbers(Data):
 
     def __init__(self, array: Array) -> None:
         self.array = read_only(array)
+        if array.ndim == 1:
+            self.one = self.array.item  # pyright: ignore[reportAttributeAccessIssue]
 
     def __len__(self) -> int:
         return len(self.array)
@@ -77,9 +79,6 @@ class Numbers(Data):
     def plain(self, rows: slice | Array) -> list[Any]:
         values = self.array[rows].tolist()
         return values if self.array.ndim == 1 else list(map(_as_tuples, values))
-
-    def one(self, row: int) -> Any:
-        return self.array.item(row) if self.array.ndim == 1 else super().one(row)
 
     def arrays(self, rows: slice | Array) -> Array:
         # Narrow types would wrap around in arithmetic that a Python int gets right.

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...mechanisms import Array, Mixer
 from ...transcripts import Packed, unpack
-from ...transcripts.records import Address, Ask, Collected, Deed, Owner, Query, Release
+from ...transcripts.records import Address, Ask, Collected, Deed, Owner, Query, Release, encode
 from .._questions import Question
 from ..data import as_data
 from ._interface import DeviceRequest, Devices, SingleDevices
@@ -30,6 +30,7 @@ class RecordedDevices(Devices, SingleDevices):
     ) -> None:
         self._upcoming, self._leader, self._owner, self._hear = upcoming, leader, owner, hear
         self._values: Packed = None
+        self._reports: dict[bytes, Array] = {}
         self._widths: dict[str, int] = {}
 
     def width(self, request: DeviceRequest) -> int:
@@ -56,7 +57,10 @@ class RecordedDevices(Devices, SingleDevices):
         return True
 
     def release_single(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
-        return unpack(self._values), self._values
+        packed = encode(self._values)
+        if packed not in self._reports:
+            self._reports[packed] = unpack(self._values)
+        return self._reports[packed], self._values
 
     def key_of(self, address: Address) -> bytes:
         return self._owner.key if self._owner else super().key_of(address)
