@@ -1,8 +1,7 @@
 """The one door to the data. `Asking._disclose` checks, charges, releases and records.
 
-Every `ask` and every `release` goes through it. `ask_one` is a short cut for a question that has
-been through it before and now goes to a single user: it takes the same four steps in plain Python,
-says the same, and leaves every refusal to the door.
+Every `ask` and every `release` goes through it. A question that has passed it to a single user may
+then take the short cut.
 """
 
 import copy
@@ -12,11 +11,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..mechanisms import Answers, Domain, Mechanism, Mixer, Rows, ShuffledAnswers, positive
+from ..mechanisms import Answers, Domain, Mechanism, Rows, ShuffledAnswers, positive
 from ..transcripts import Each, Known, name_of, pack, pack_named
 from ..transcripts.records import (
     BUILT_IN,
-    MAX_ROUNDS,
     Ask,
     Audience,
     Collected,
@@ -35,16 +33,16 @@ from ._network import Transport
 from ._questions import Form, Question
 from ._recording import Log
 from ._scheduler import ActorState, Envelope, Scheduler
-from ._tables import Allowance, Pairing, Tables
+from ._short_cut import SCALARS, ShortCut, has_short_cut, short_cut
+from ._tables import Pairing, Tables
 from .data import read_only
-from .devices import DeviceError, DeviceRequest, Devices, SingleDevices, coins_label, encoder_of
+from .devices import DeviceError, DeviceRequest, Devices, SingleDevices, encoder_of
 
 HONEST: Any = object()
 Triple = tuple[Who, Question[...], Mechanism]
 
-_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
-_ANY_SCALARS = _SCALARS | {np.int64, np.float64, np.bool_}
-_FROZEN = _SCALARS | {range, Each}
+_FROZEN = SCALARS | {range, Each}
+_MOST_SHORT_CUTS = 4096
 
 
 class _Checked(NamedTuple):
@@ -55,18 +53,6 @@ class _Checked(NamedTuple):
     parameters: dict[str, Any]
     source: Table | Fingerprint | None
     pairing: Pairing
-
-
-class _ShortCut(NamedTuple):
-    """What `ask_one` needs to know of a question and a mechanism that have passed the door."""
-
-    mechanism: Mechanism
-    names: Any
-    pairing: Pairing
-    mixer: Mixer
-    devices: SingleDevices
-    allowance: Allowance
-    can_list: bool
 
 
 class Asking:
@@ -91,9 +77,8 @@ class Asking:
         self._tables, self._devices, self._log, self._is_checked = tables, devices, log, is_checked
         is_simple = directory.is_solo and collector.never_waits and is_checked
         self._single = devices.single if is_simple else None
-        self._short_cuts: dict[tuple[Form, Mechanism], _ShortCut] = {}
-        self._latest: dict[Form, _ShortCut] = {}
-        self._defined = {BUILT_IN}
+        self._short_cuts: dict[tuple[Form, Mechanism], ShortCut] = {}
+        self._latest: tuple[Any, Any, Any] = None, None, None
 
     async def ask(
         self, actor: ActorState, triples: Iterable[Triple], timeout: float | None, via: Who | None
@@ -158,7 +143,7 @@ class Asking:
                 self._halt(actor, failure)
 
         for each, poll in zip(checked, polls, strict=True):
-            self._define(each.source)
+            self._log.define_source(each.source)
             if is_own:
                 poll.reports = self._log.write_values(
                     Release(*stamp, poll.query, None), poll.reports
@@ -166,8 +151,8 @@ class Asking:
             else:
                 actor.round = round
                 self._log.write(Ask(*stamp, each.request.number, each.to, poll.query, relay))
-                if self._single and type(each.to) is int and not poll.query.width:
-                    self._note_short_cut(each)
+                if self._single and type(each.to) is int and has_short_cut(each.request):
+                    self._note_short_cut(each, self._single)
         answered = iter(polls)
         return [next(answered) if flag else None for flag in is_asked]
 
@@ -230,96 +215,33 @@ class Asking:
         checked.append(_Checked(request, to, parameters, source, pairing))
         return True
 
-    def _define(self, source: Table | Fingerprint | None) -> None:
-        if source is not None and source.key not in self._defined:
-            self._defined.add(source.key)
-            self._log.define(source)
-
     def _halt(self, actor: ActorState, failure: DeviceError) -> NoReturn:
         """End the run. If the script could catch a device's error, it would learn from it."""
         note = f"On the device of {name_of(failure.where)}, in round {actor.round + 1}."
         failure.error.add_note(note)
         self._scheduler.halt(actor, failure.error)
 
-    def _note_short_cut(self, checked: _Checked) -> None:
-        request, pairing = checked.request, checked.pairing
-        question, priced, mixer = request.question, request.priced, request.priced.mixer
-        is_plain = all(type(value) in _ANY_SCALARS for value in question.parameters.values())
-        is_simple = mixer and isinstance(mixer.noise, int) and not priced.cost.once
-        if self._single and mixer and is_simple and is_plain and not question.draws_coins:
-            allowance = self._tables.allowance(request.author)
-            cut = _ShortCut(
-                priced.mechanism,
-                question.parameters.keys(),
-                pairing,
-                mixer,
-                self._single,
-                allowance,
-                self._tables.can_list(question),
-            )
-            if len(self._short_cuts) >= 4096:  # a script may make a new mechanism in every round
-                self._short_cuts.clear()
-                self._latest.clear()
-            self._short_cuts[question.form, priced.mechanism] = self._latest[question.form] = cut
+    def _note_short_cut(self, checked: _Checked, devices: SingleDevices) -> None:
+        request, users = checked.request, self._directory.users
+        if len(self._short_cuts) >= _MOST_SHORT_CUTS:  # each round may bring a new mechanism
+            self._short_cuts.clear()
+        parts = self._scheduler, self._guard, self._tables, devices, self._log
+        cut = short_cut(request, checked.pairing, users, *parts)
+        self._short_cuts[request.question.form, request.priced.mechanism] = cut
+        self._latest = request.question.form, request.priced.mechanism, cut
 
     def ask_one(
         self, actor: ActorState, row: int, question: Question[...], mechanism: Mechanism
     ) -> Answers[Any] | None:
-        """`ask` for one user. With `None` it has done nothing, and the door must be asked."""
+        """`ask` by a short cut. With `None` there is none, and nothing has been done."""
+        form, latest, cut = self._latest
         try:
-            form, parameters = question.form, question.parameters
-            cut = self._latest[form]
-            if cut.mechanism is not mechanism:
-                cut = self._latest[form] = self._short_cuts[form, mechanism]
-            _, names, pairing, mixer, devices, allowance, can_list = cut
-            for value in parameters.values():
-                if type(value) not in _SCALARS:
-                    if not _ANY_SCALARS.issuperset(map(type, parameters.values())):
-                        return None
-                    parameters = pack_named(parameters)
-                    break
-            code, priced, author, number = (
-                pairing.code,
-                pairing.priced,
-                actor.address,
-                actor.questions,
-            )
-            asked = form.name, parameters, priced.key, None, 0, form.vectorized, None
-            label = coins_label(author, number, None, asked)
-        except (AttributeError, KeyError, OverflowError, TypeError):
+            if question.form is not form or mechanism is not latest:
+                cut = self._short_cuts[question.form, mechanism]
+                self._latest = question.form, mechanism, cut
+        except (AttributeError, KeyError, TypeError):  # the door names what is no question
             return None
-        round, scheduler, cells = actor.round + 1, self._scheduler, allowance.cells
-        is_allowed = 0 <= row < self._directory.users and round <= MAX_ROUNDS
-        if not (is_allowed and parameters.keys() == names) or (
-            code.bindings and not code.is_current()
-        ):
-            return None
-        allowance.cells, source, table = cells + 1, code.fingerprint, None
-        if can_list:
-            was_table = self._log.was_table(author, 0, form.name)
-            if found := self._tables.table(
-                pairing, question, encode(parameters), allowance, was_table
-            ):
-                source, table = found
-
-        if not (
-            (not form.vectorized if table is None else table.ndim == 1)
-            and devices.is_single(row, question, table, mixer)
-            and self._guard.charge_one(row, priced.cost.epsilon, round)
-        ):
-            # The door will count it all again, but for a table that it finds ready.
-            allowance.cells = allowance.cells - 1 if code.is_constant else cells
-            return None
-        actor.questions, actor.round = number + 1, round
-
-        reports, values = devices.release_single(row, label, mixer)
-
-        key, time, step = source.key if source else BUILT_IN, scheduler.clock.now, scheduler.step
-        if key not in self._defined:
-            self._define(source)
-        self._log.write(Ask(round, time, step, author, number, row, Query(*asked, key), None))
-        self._log.write(Collected(round, time, step, author, number, 1, None, None, values), 1)
-        return Answers(mechanism, reports, Rows(range(row, row + 1)))  # pyright: ignore[reportArgumentType]
+        return cut(actor, row, question)
 
     def answer(self, actor: ActorState, request: Request, report: Any) -> None:
         """Send a scripted user's answer: their device's own, or the `report` that they made up."""

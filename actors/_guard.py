@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ class Guard:
         self._accounts = {name: Rows(range(at, at + 1)) for at, name in enumerate(header.sizes)}
         self.ledger = Ledger(header.users or len(header.sizes), budget)
         self._turns = Turns(header.model, header.users)
+        self.charge_one = partial(self._turns.take_one, self.ledger.charge_one)
+        """A short cut for (row, pure ε, round). `False` charges nothing: ask `charge` why."""
         self._priced: dict[Mechanism, Priced] = {}
         self._instances: dict[Address, dict[int, Priced]] = {}
         self._defined: set[int] = set()
@@ -143,10 +146,6 @@ class Guard:
         for request in requests:
             if request.holder is None:
                 self._turns.note(request.rows, round)
-
-    def charge_one(self, row: int, epsilon: float, round: int) -> bool:
-        """A short cut for one user and a pure cost. `False` charges nothing: ask `charge` why."""
-        return self._turns.take_one(row, round, self.ledger.charge_one, epsilon)
 
     def _charge(self, request: DeviceRequest, width: int, round: int) -> None:
         holder, priced = request.holder, request.priced

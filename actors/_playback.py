@@ -57,6 +57,7 @@ class Playback(Log):
         known: Known,
         watch: Watch | None,
     ) -> None:
+        super().__init__()
         header = transcript.header
         _, self._scheduler, self._transport, self._collector = wiring
         self._leader, self._played, self._known, self._watch = header.leader, played, known, watch

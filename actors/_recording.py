@@ -6,11 +6,30 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..transcripts import Writer, pack
-from ..transcripts.records import Address, Collected, Deed, Keyed, Release, Reply
+from ..transcripts.records import (
+    BUILT_IN,
+    Address,
+    Collected,
+    Deed,
+    Fingerprint,
+    Keyed,
+    Release,
+    Reply,
+    Table,
+)
 from ._addresses import Directory
 
 
 class Log(ABC):
+    def __init__(self) -> None:
+        self.sources: set[int | None] = {BUILT_IN}
+
+    def define_source(self, source: Table | Fingerprint | None) -> None:
+        """`define` it, unless that has been done."""
+        if source is not None and source.key not in self.sources:
+            self.sources.add(source.key)
+            self.define(source)
+
     @abstractmethod
     def define(self, record: Keyed) -> None:
         """Take a mechanism, group, table or fingerprint, ahead of its first use."""
@@ -42,6 +61,7 @@ class Recorder(Log):
     """With several scripts, each step's records are held back and written in the actors' order."""
 
     def __init__(self, writer: Writer, directory: Directory) -> None:
+        super().__init__()
         self._writer, self._order = writer, directory.order
         self._definitions: list[Keyed] = []
         self._records: list[tuple[int, Deed, int]] = []

@@ -209,8 +209,7 @@ class Launch:
     def _notices(self, result: Any) -> list[str]:
         """They follow from the data, so they are made only once the transcript is closed."""
         notices = [
-            f"{held.clipped:,} of {counted(held.size, 'row')} lay outside the bounds, and counted "
-            "as if at the nearest bound. If that is too many, widen the bounds."
+            held.clipping
             for held in self._holdings.values()
             if held.clipped and not self._is_sample
         ]

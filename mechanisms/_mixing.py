@@ -6,15 +6,17 @@ must be exactly the one that `sample` gives for the same coins; a test holds eac
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import numpy as np
 
 from ._checks import Array
 from ._row_coins import RowCoins
 
 
-class Mixer(NamedTuple):
+@attrs.frozen(eq=False)
+class Mixer:
     """A randomizer, one answer at a time.
 
     Attributes:

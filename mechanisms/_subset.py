@@ -5,7 +5,8 @@ others in a report are an exactly uniform subset. A report has no order to give 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, repeat
 from typing import Any
 
 import attrs
@@ -19,7 +20,7 @@ from ._oracle import Oracle, Shares, as_categories
 from ._row_coins import RowCoins
 from ._ticks import GRID, informative, lie_ticks, log_ratio
 
-_MOST_CARDS = 64
+_MOST_MIXED = 4096  # past this, plain integers are slower than an array
 _DENSE = 16  # a subset with at least one category in so many is kept as a mask of bits
 
 
@@ -81,26 +82,51 @@ class SubsetSelection(Oracle[Shares]):
         k = len(self.options)
         return k if self._is_mask else self._size * (k - 1).bit_length()
 
+    def _is_inside(self, coins: RowCoins) -> Array:
+        return coins.words(1)[:, 0] >= self._ticks
+
     def sample(self, codes: Array, coins: RowCoins) -> Array:
-        is_inside = coins.words(1)[:, 0] >= self._ticks
         draw = _draw_mask if self._is_mask else _draw_list
-        return draw(codes, is_inside, len(self.options), self._size, coins)
+        return draw(codes, self._is_inside(coins), len(self.options), self._size, coins)
 
     def mixer(self) -> Mixer | None:
-        """Deals each device the report of every category. They share coins, so it sends one."""
-        k = len(self.options)
-        if k > _MOST_CARDS:
+        k, size, length = len(self.options), self._size, -(-len(self.options) // 8)
+        if not self._is_mask or k > _MOST_MIXED:
             return None
-        size = -(-k // 8) if self._is_mask else self._size
+        blocks, bit_at = 2 + math.isqrt(k) // 2, [1 << place for place in range(k)] + [0] * k
 
-        def cards(coins: RowCoins) -> list[bytes]:
-            every = (self.draw(np.full(len(coins), code, np.uint8), coins) for code in range(k))
-            return row_bytes(np.hstack(list(every)))
+        def noise(coins: RowCoins) -> list[Any]:
+            """Each row's first bits, and the places that it tries; a few rows must draw more."""
 
-        def mix(code: int, cards: bytes) -> bytes:
-            return cards[code * size : (code + 1) * size]
+            def tries(rows: RowCoins, block: int) -> Array:
+                return rows.words(2 * blocks, block).view("<u2") & (1 << (k - 1).bit_length()) - 1
 
-        return Mixer(self.options.coder, cards, mix, stack_bytes)
+            def later(row: int) -> Iterator[int]:
+                for more in count(block + blocks, blocks):
+                    yield from tries(coins[row : row + 1], more)[0].tolist()
+
+            bits, block = _first_bits(k, size, coins)
+            masks = bits[:, 0].tolist() if k <= 64 else map(_as_integer, row_bytes(bits))
+            drawn = tries(coins, block)
+            places = row_bytes(drawn.astype(np.uint8)) if k <= 256 else drawn.tolist()
+            return list(zip(masks, self._is_inside(coins).tolist(), places, count(), repeat(later)))
+
+        def mix(code: int, noise: Any) -> bytes:
+            mask, is_inside, places, row, later = noise
+            own = bit_at[code]
+            mask = mask | own if is_inside else mask & ~own
+            surplus = mask.bit_count() - size
+            while surplus:
+                free, left = (mask if surplus > 0 else ~mask) & ~own, abs(surplus)
+                for place in places:
+                    if bit := free & bit_at[place]:
+                        mask, free, left = mask ^ bit, free ^ bit, left - 1
+                        if not left:
+                            return mask.to_bytes(length, "little")
+                surplus, places = mask.bit_count() - size, later(row)
+            return mask.to_bytes(length, "little")
+
+        return Mixer(self.options.coder, noise, mix, stack_bytes)
 
     def supports(self, reports: Array, codes: Array) -> Array:
         if self._is_mask:
@@ -157,17 +183,27 @@ def _draw_list(codes: Array, is_inside: Array, k: int, size: int, coins: RowCoin
     return members.astype(np.min_scalar_type(k))
 
 
-def _draw_mask(codes: Array, is_inside: Array, k: int, size: int, coins: RowCoins) -> Array:
-    """Draw independent bits at about the right density, then mend their number at random."""
+def _as_integer(mask: bytes) -> int:
+    return int.from_bytes(mask, "little")
+
+
+def _first_bits(k: int, size: int, coins: RowCoins) -> tuple[Array, int]:
+    """Independent bits at about the right density, and the first block of coins that is left."""
     depth, words = (k.bit_length() + 1) // 2, -(-k // 64)
     # Adding a member succeeds more often than removing one, so the density rounds down.
-    density, bits, block = (size << depth) // k, np.zeros((len(codes), words), "<u8"), 1
+    density, bits, block = (size << depth) // k, np.zeros((len(coins), words), "<u8"), 1
     for place in range(depth):
         if density & ((2 << place) - 1):  # a fair bit, ORed or ANDed in for each binary digit
             combine = np.bitwise_or if density >> place & 1 else np.bitwise_and
             combine(bits, coins.words(words, block), out=bits)
             block += words
     bits[:, -1] &= np.uint64((1 << (k - 1) % 64 + 1) - 1)
+    return bits, block
+
+
+def _draw_mask(codes: Array, is_inside: Array, k: int, size: int, coins: RowCoins) -> Array:
+    """Draw independent bits, then mend their number at random."""
+    bits, block = _first_bits(k, size, coins)
     overwrite(bits.view(np.uint8), codes, is_inside)
     surplus = np.bitwise_count(bits).sum(axis=1, dtype=np.int32) - size
     _mend(bits.view(np.uint8), surplus, codes, k, coins, block)

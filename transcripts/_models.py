@@ -55,7 +55,7 @@ class Turns:
             self._everyone = round
 
     def take_one(
-        self, row: int, round: int, pay: Callable[[int, float], bool], cost: float
+        self, pay: Callable[[int, float], bool], row: int, cost: float, round: int
     ) -> bool:
         """A short cut for a user who has not spoken: note their turn, if `pay(row, cost)` holds."""
         spoke = self._spoke

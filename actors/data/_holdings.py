@@ -34,6 +34,14 @@ class Holding:
     def size(self) -> int:
         return len(self.data) if self.counts is None else int(self.counts.sum())
 
+    @property
+    def clipping(self) -> str:
+        """A notice for the data's holder, if any were `clipped`."""
+        return (
+            f"Outside the bounds: the values of {self.clipped:,} of {self.size:,} people. Each "
+            "counted as the nearest bound, which can bias the result. Wider bounds would take them in."
+        )
+
     @cached_property
     def weights(self) -> Array:
         return read_only(np.ones(len(self.data), np.int64) if self.counts is None else self.counts)

@@ -52,7 +52,7 @@ class BatchDevices(Devices, SingleDevices):
         self._waiting: dict[Address, dict[int, Any]] = {}
         """Each author's true answers by number, from `width` until `release`; or their error."""
         self._code: Any = None
-        self._reports: dict[Any, dict[Any, tuple[Array, Packed]]] = {}
+        self._reports: dict[Mixer, dict[Any, tuple[Array, Packed]]] = {}
 
     def key_of(self, address: Address) -> bytes:
         return self.coins.fork(encode(("actor", address))).bytes(16)
@@ -263,19 +263,19 @@ class BatchDevices(Devices, SingleDevices):
             return True
         try:
             answer = question.form.function(holding.data.one(row), **question.parameters)
-            self._code = mixer.encode(answer)
+            self._code = code = mixer.encode(answer)
         except DEVICE_FAULTS:
             return False
-        return self._code is not None
+        return code is not None
 
     def release_single(self, row: int, label: bytes, mixer: Mixer) -> tuple[Array, Packed]:
         words = self.coins.first_words(row, label)
         report = mixer.mix(self._code, words[0] if mixer.noise == 1 else words)
         try:
-            return self._reports[mixer.stack][report]
+            return self._reports[mixer][report]
         except KeyError:
             packed = pack(mixer.stack([report]))
-            found = self._reports.setdefault(mixer.stack, {})[report] = unpack(packed), packed
+            found = self._reports.setdefault(mixer, {})[report] = unpack(packed), packed
             return found
 
 

@@ -84,7 +84,7 @@ def encoder_of(mechanism: Mechanism, holder: str | None) -> Encode:
     return encode_bits if is_total else cast(Randomizer[Any], mechanism).encode
 
 
-def coins_label(author: Address, number: int, holder: str | None, asked: tuple[Any, ...]) -> bytes:
+def coins_label(author: Address, number: int, holder: str | None, asked: object) -> bytes:
     """Names a question's private coins.
 
     `asked` holds the fields of its `Query` but the last: making it a table must not change them.

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from deniable.actors import DataError, datum, question
+from deniable.actors import DataError, DataWarning, datum, question
 from deniable.mechanisms import Bounds, NoisyCount, ParameterError, RandomizedResponse
 from deniable.protocols.local import frequency, share
 from scripts import ENGINES, NEARLY_TRUE, run
@@ -16,6 +16,7 @@ COLUMNS = [list, tuple, np.array, pd.Series, pl.Series, pa.array, lambda v: pa.c
 
 
 def seen_by_questions(data, engine, declare=None, **options):
+    """What a question is shown in its second ask, by when it has been tried out."""
     seen = []
 
     @question
@@ -24,10 +25,12 @@ def seen_by_questions(data, engine, declare=None, **options):
         return True
 
     async def lead(analyst):
-        await analyst.ask(analyst.users, spy, NEARLY_TRUE)
+        for _ in range(2):
+            seen.clear()
+            await analyst.ask(analyst.users, spy, NEARLY_TRUE)
 
     run(lead, data, declare=declare, engine=engine, **options)
-    return seen
+    return seen[engine == "tasks" :]  # there, one device is first asked for the answer's length
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -97,6 +100,7 @@ def test_other_spellings_of_yes_and_no_must_be_named():
     assert share(yes="2", no="1").run([1.0, 2.0, 2.0, 2.0]).compare().truth == 0.75
 
 
+@pytest.mark.filterwarnings("ignore:Outside the bounds")
 def test_nan_is_an_empty_cell_even_without_a_domain():
     assert seen_by_questions([1.5, math.nan], "tasks") == [1.5]
     bounded = {"domain": Bounds(2, 9)}
@@ -107,7 +111,8 @@ def test_nan_is_an_empty_cell_even_without_a_domain():
 def test_numbers_outside_the_bounds_are_clipped():
     declare = {"domain": Bounds(0, 10)}
     for data in ([-5, 3, 99], ["-5", " 3", "99"], np.array([-np.inf, 3, 1e9])):
-        assert sorted(seen_by_questions(data, "tasks", declare)) == [0, 3, 10]
+        with pytest.warns(DataWarning, match="Outside the bounds.* 2 of 3"):
+            assert sorted(seen_by_questions(data, "tasks", declare)) == [0, 3, 10]
 
 
 @pytest.mark.parametrize("bounds", [(0, math.nan), (0, math.inf), (5, 5), (9, 1)])
@@ -133,11 +138,9 @@ def test_nobody_is_too_few(data):
 
 
 def test_counts_are_multiplicities():
-    expanded = share().run([True] * 3 + [False] * 2, seed=1).transcript.digest
-    assert (
-        share().run([True, None, False, True], counts=[3, 7, 2, 0], seed=1).transcript.digest
-        == expanded
-    )
+    counted = share(epsilon=40.0).run([True, None, False, True], counts=[3, 7, 2, 0], seed=1)
+    assert (counted.transcript.users, counted.skipped) == (5, 7)
+    assert counted.result == share(epsilon=40.0).run([True] * 3 + [False] * 2).result
 
     async def count(analyst):
         return await analyst.ask(analyst.curator, datum, NoisyCount(50.0)), analyst.curator.size
@@ -186,10 +189,20 @@ def test_vectorized_arithmetic_does_not_wrap_around(dtype):
     assert run(lead, np.array([[1, 3], [3, 1]], dtype)).result == [False, True]
 
 
+def holds(data, wanted, domain):
+    is_wanted = question(lambda value: value == wanted)
+
+    async def lead(analyst):
+        return (await analyst.ask(analyst.users, is_wanted, NEARLY_TRUE)).values.tolist()
+
+    return run(lead, data, declare={"domain": domain}).result
+
+
+@pytest.mark.filterwarnings("ignore:Outside the bounds")
 def test_a_datums_type_does_not_follow_other_peoples_data():
     for data in ([3], [3, 150]):
         assert repr(seen_by_questions(data, "batch", {"domain": Bounds(0.0, 100.0)})[0]) == "3.0"
-    assert seen_by_questions(pd.Series([1, None]), "batch", {"domain": ["1", "2"]}) == ["1"]
+    assert holds(pd.Series([1, None]), "1", ["1", "2"]) == [True]
 
 
 def test_every_kind_of_null_is_an_empty_cell():

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 import trio
@@ -27,7 +28,7 @@ from golden import RUNS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from laws import assert_law
-from scripts import ENGINES, at_most, example, run
+from scripts import ENGINES, at_most, example, run, told
 
 RR = RandomizedResponse(1.0)
 
@@ -40,27 +41,36 @@ class Watcher(trio.abc.Instrument):
         self.steps[task.name] += 1
 
 
-def test_each_user_is_a_task_that_gets_each_question_and_answers_it():
-    answered = []
+def test_each_user_is_a_task_that_answers_and_randomizes_for_itself():
+    answered, randomized = [], []
 
     @question
     def spy(value, *, number):
         answered.append((trio.lowlevel.current_task().name, value, number))
         return True
 
+    @attrs.frozen(init=False)
+    class Watched(RandomizedResponse):
+        def sample(self, codes, coins):
+            randomized.append((trio.lowlevel.current_task().name, len(codes)))
+            return super().sample(codes, coins)
+
     async def lead(analyst):
         for number in range(3):
-            await analyst.ask(analyst.users, spy(number=number), RR)
+            await analyst.ask(analyst.users, spy(number=number), Watched(1.0))
 
     watcher, data = Watcher(), [7, 7, 8, 9, 7]
     assert run(lead, data, instruments=[watcher]).engine == "tasks"
-    assert sorted(answered) == [(f"user {r}", data[r], n) for r in range(5) for n in range(3)]
+    on_devices = sorted(call for call in answered if call[0] != "analyst")
+    assert on_devices == [(f"user {row}", data[row], n) for row in range(5) for n in range(3)]
+    assert sorted(randomized) == [(f"user {row}", 1) for row in range(5) for _ in range(3)]
     users = {name: steps for name, steps in watcher.steps.items() if name.startswith("user")}
-    assert users == {f"user {row}": 1 + 3 + 1 for row in range(5)}  # start, questions, end
+    assert users == {f"user {row}": 3 + 1 for row in range(5)}  # the questions, and the end
 
     answered.clear()
     run(lead, data, engine="batch")
-    assert sorted(answered) == [("analyst", value, n) for value in (7, 8, 9) for n in range(3)]
+    after_the_trial = sorted(call for call in answered if call[2])
+    assert after_the_trial == [("analyst", value, n) for value in (7, 8, 9) for n in (1, 2)]
 
 
 def test_auto_hands_a_long_run_over_to_batch_without_a_trace(monkeypatch):
@@ -207,7 +217,7 @@ def test_an_honest_script_gives_the_answers_of_no_script():
     assert lied_to.result.values.all()
 
 
-GOLDEN = Path(__file__).parents[1] / "transcripts" / "golden" / "format-1"
+GOLDEN = Path(__file__).parents[1] / "transcripts" / "golden" / "format-2"
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -216,7 +226,10 @@ def test_golden_transcripts_are_written_byte_for_byte_and_replay(name, tmp_path)
     for engine in ENGINES:
         bound.run(data, seed=7, engine=engine, out=tmp_path / "t.dnt", **options)
         assert (tmp_path / "t.dnt").read_bytes() == (GOLDEN / f"{name}.dnt").read_bytes()
-    assert replay(Transcript.open(GOLDEN / f"{name}.dnt"), bound.protocol).matches
+    now, first = (Transcript.open(GOLDEN.with_name(f"format-{n}") / f"{name}.dnt") for n in (2, 1))
+    assert (now.version, first.version, told(now)) == (2, 1, told(first))
+    assert replay(now, bound.protocol).matches
+    assert replay(first, bound.protocol).matches
 
 
 @pytest.mark.parametrize(("hash_seed", "engine"), [("1", "tasks"), ("2", "batch")])

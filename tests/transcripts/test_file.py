@@ -31,7 +31,7 @@ def test_a_file_cut_at_any_byte_opens_to_its_last_whole_frame(whole, tmp_path):
         path.write_bytes(whole[:length])
         cut = Transcript.open(path)
         kept = [r for end, kind, rs in layout if end <= length and kind == b"R" for r in rs]
-        assert told(cut) == story[: sum(record[0] >= 2 for record in kept)]
+        assert told(cut) == story[: sum(2 <= record[0] <= 7 for record in kept)]
         assert (cut.cut, cut.epsilon, cut.result) == (True, None, None)
         assert cut.caveats[0].startswith("Cut")
 
