@@ -124,6 +124,8 @@ class Asking:
             raise ScriptError(f"Only the answers of one or more users can go via {relay}.")
         stamp = self._scheduler.stamp(actor, round)
 
+        for each in checked:  # even if the ask is refused below, an audit must know whose code ran
+            self._log.define_source(each.source)
         try:
             widths = list(map(self._devices.width, requests))
         except DeviceError as failure:
@@ -143,7 +145,6 @@ class Asking:
                 self._halt(actor, failure)
 
         for each, poll in zip(checked, polls, strict=True):
-            self._log.define_source(each.source)
             if is_own:
                 poll.reports = self._log.write_values(
                     Release(*stamp, poll.query, None), poll.reports
@@ -191,7 +192,7 @@ class Asking:
             is_on_trial = tables.check(pairing, question, answers)
             allowance = tables.allowance(author)
             allowance.cells += answers
-            if tables.can_list(question):
+            if tables.can_list(pairing, question):
                 was_table = self._log.was_table(author, len(checked), question.name)
                 table = tables.table(pairing, question, encode(parameters), allowance, was_table)
             if mechanism.keeps_first_answer:
@@ -301,7 +302,7 @@ class Asking:
             if not actor.owed[relay]:
                 break
         if reply.__class__ is ShuffledAnswers and reply.spent:
-            reply.spent = partial(self._guard.ledger.most_spent, request.rows)
+            reply.spent = partial(self._guard.ledger.most_spent, Rows(request.rows))
         return reply
 
 

@@ -1,7 +1,8 @@
 """Reads a question's code and all that it refers to: whose code it is, and its fingerprint.
 
 A fingerprint hashes syntax trees, so it survives a new Python and an edited comment. It goes into
-a public transcript, so it leaves out any variable into which the code could have put a datum.
+a public transcript, so it leaves out whatever may hold data: a variable that the code could
+have written to, a long container, and one with an entry for each person.
 """
 
 import ast
@@ -11,13 +12,21 @@ import random
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from enum import Enum
 from functools import lru_cache, partial
 from hashlib import sha256
 from numbers import Number
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import attrs
@@ -31,7 +40,7 @@ _PACKAGE = __name__.partition(".")[0]
 _OURS = tuple(
     f"{_PACKAGE}.{layer}." for layer in ("mechanisms", "transcripts", "actors", "protocols")
 )
-_MOST_ITEMS = 4096
+_MOST_ITEMS = 256
 _DEEPEST = 40
 _DIGEST_BYTES = 16
 _WRITING_STEPS = frozenset(
@@ -44,6 +53,16 @@ _WRITING_METHODS = re.compile(
 _NOT_BEHAVIOUR = frozenset(
     {"ctx", "annotation", "returns", "type_comment", "type_params", "kind", "simple"}
 )
+_CONTAINERS = tuple, frozenset, list, set, dict, MappingProxyType, np.ndarray
+_WRAPPERS: dict[type, Callable[[Any], list[Any]]] = {
+    Question: lambda held: [held.form.function, *held.parameters.values()],
+    partial: lambda held: [held.func, *held.args, *held.keywords.values()],
+    MethodType: lambda held: [held.__func__, held.__self__],
+    staticmethod: lambda held: [held.__func__],
+    classmethod: lambda held: [held.__func__],
+    property: lambda held: [held.fget],
+    np.vectorize: lambda held: [held.pyfunc],
+}
 _ABSENT = object()
 
 
@@ -55,12 +74,14 @@ class Code:
         fingerprint: `None` if all of it is the library's own code.
         functions: The code of every function that was met.
         is_constant: Nothing that it reads can change in place.
+        reads_data: It refers to something with an entry for each person.
         variables: The value of each global or enclosing variable that it reads, by name.
     """
 
     fingerprint: Fingerprint | None
     functions: tuple[CodeType, ...]
     is_constant: bool
+    reads_data: bool
     variables: dict[str, Any]
     bindings: list[tuple[Callable[[], Any], Any]]
 
@@ -77,35 +98,42 @@ class Code:
         return [v for v in held if isinstance(v, kinds) and not isinstance(v, random.SystemRandom)]
 
 
-def read_code(function: Any, others: Iterable[Any] = ()) -> Code:
-    """`others` are the classes and functions among a question's parameters."""
-    reader = _Reader(_module_of(function).partition(".")[0])
-    for value in (function, *others):
-        reader.visit(value, is_fixed=True)
+def read_code(function: Any, others: Iterable[Any] = (), people: Container[int] = ()) -> Code:
+    """`others` are the classes and functions among a question's parameters.
+
+    A container whose length is among `people` has an entry for each, so it is taken to be data.
+    """
+    reader = _Reader(_module_of(function).partition(".")[0], people)
+    reader.read([function, *others])
     fingerprint = None
     if reader.is_foreign:
         texts, method = [_syntax(code, code.co_filename) for code in reader.hashed], "syntax"
         if None in texts:  # typed at a prompt, or edited since it was imported
             texts, method = list(map(_bytecode, reader.hashed)), str(sys.implementation.cache_tag)
         values = [value for value, is_fixed in reader.values if is_fixed or not reader.writes]
-        fingerprint = Fingerprint(
-            0, method, sha256(encode((texts, values))).digest()[:_DIGEST_BYTES]
-        )
+        digest = sha256(encode((texts, values))).digest()
+        fingerprint = Fingerprint(0, method, digest[:_DIGEST_BYTES])
         fingerprint.key = key_of(fingerprint)
-    is_constant = all(is_fixed for _, is_fixed in reader.values)
     return Code(
-        fingerprint, tuple(reader.functions), is_constant, reader.variables, reader.bindings
+        fingerprint=fingerprint,
+        functions=tuple(reader.functions),
+        is_constant=all(is_fixed for _, is_fixed in reader.values),
+        reads_data=reader.reads_data,
+        variables=reader.variables,
+        bindings=reader.bindings,
     )
 
 
 class _Reader:
     """Follows functions to what they refer to, and notes each value that it meets in words."""
 
-    def __init__(self, package: str) -> None:
-        self._package, self._depth = package, 0
+    def __init__(self, package: str, people: Container[int]) -> None:
+        self._package, self._people, self._depth = package, people, 0
         self._seen: dict[int, Any] = {}
-        self._attributes: frozenset[str] = frozenset()
-        self.is_foreign = self.writes = False
+        self._attributes: set[str] = set()
+        self._owners: list[tuple[Any, set[str]]] = []
+        """An author's modules, classes and objects, each with its members not yet followed."""
+        self.is_foreign = self.writes = self.reads_data = False
         self.functions: list[CodeType] = []
         self.hashed: list[CodeType] = []
         self.values: list[tuple[str, bool]] = []
@@ -113,93 +141,99 @@ class _Reader:
         self.variables: dict[str, Any] = {}
         self.bindings: list[tuple[Callable[[], Any], Any]] = []
 
+    def read(self, functions: Iterable[Any]) -> None:
+        """Of an object it follows only the members that some code names: others may hold data."""
+        self._visit_all(functions, is_fixed=True)
+        while due := [
+            (o, left, name) for o, left in self._owners for name in sorted(left & self._attributes)
+        ]:
+            for owner, left, name in due:
+                left.remove(name)
+                is_namespace = isinstance(owner, type | ModuleType)
+                read = partial(
+                    vars(owner).get if is_namespace else partial(getattr, owner), name, _ABSENT
+                )
+                self._visit_variable(name, read, is_fixed=is_namespace)
+
     def _is_authors(self, module: str) -> bool:
         package = module.partition(".")[0]
-        if package in sys.stdlib_module_names and package != "__main__":
+        if package == _PACKAGE or (package in sys.stdlib_module_names and package != "__main__"):
             return False
         file = getattr(sys.modules.get(package), "__file__", None) or ""
         return package == self._package or "-packages" not in file
 
-    def visit(self, value: Any, is_fixed: bool) -> None:
-        if (words := _constant(value)) is not None:
-            self.values.append((words, is_fixed))
-        elif self._depth > _DEEPEST:
-            self.is_foreign = True
-            self.values.append(("", False))
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value  # held, so that no other object takes its id
-            self._depth += 1
-            self._visit_object(value, is_fixed)
-            self._depth -= 1
-
     def _visit_all(self, values: Iterable[Any], is_fixed: bool) -> None:
         for value in values:
-            self.visit(value, is_fixed)
+            if (words := _constant(value)) is not None:
+                self.values.append((words, is_fixed))
+            elif self._depth > _DEEPEST:
+                self.is_foreign = True
+                self.values.append(("", False))
+            elif id(value) not in self._seen:
+                self._seen[id(value)] = value  # held, so that no other object takes its id
+                self._depth += 1
+                self._visit(value, is_fixed)
+                self._depth -= 1
 
-    def _visit_object(self, value: Any, is_fixed: bool) -> None:
+    def _visit(self, value: Any, is_fixed: bool) -> None:
         kind: Any = value.__class__
         if kind is FunctionType:
             self._visit_function(value, is_fixed)
-        elif kind is Question:
-            self._visit_all([value.form.function, *value.parameters.values()], is_fixed)
-        elif kind is partial:
-            self._visit_all([value.func, *value.args, *value.keywords.values()], is_fixed)
-        elif kind is MethodType:
-            self._visit_all([value.__func__, value.__self__], is_fixed)
         elif kind is BuiltinMethodType and not isinstance(value.__self__, ModuleType | None):
             self.writes |= bool(_WRITING_METHODS.fullmatch(value.__name__))
             self._visit_all([value.__name__, value.__self__], is_fixed)
-        elif isinstance(value, type | ModuleType):
-            self._visit_namespace(value, is_fixed)
-        elif issubclass(kind, tuple | frozenset | list | set | Mapping | np.ndarray):
-            self._visit_container(value, is_fixed and issubclass(kind, tuple | frozenset))
+        elif kind in _WRAPPERS:
+            self._visit_all(_WRAPPERS[kind](value), is_fixed)
         elif kind in (BuiltinMethodType, np.ufunc) or hasattr(kind, "cache_info"):
             self.is_foreign = True
-            self.visit(getattr(value, "__wrapped__", value.__name__), is_fixed)
+            self._visit_all([getattr(value, "__wrapped__", value.__name__)], is_fixed)
+        elif issubclass(kind, type | ModuleType):
+            self._visit_namespace(value, is_fixed)
         else:
-            self.visit(kind, is_fixed)
-            module = _module_of(kind)
-            if not module.startswith(_OURS):
-                self.values.append(("", False))
-            if self._is_authors(module) or kind.__name__ in ("vectorize", "SimpleNamespace"):
-                fields = fields_of(value) or getattr(value, "__dict__", {})
-                self._visit_all(fields.values(), is_fixed and module.startswith(_OURS))
+            self._visit_instance(value, is_fixed)
 
-    def _visit_container(self, value: Any, is_fixed: bool) -> None:
-        self.values.append(("[", is_fixed))
-        if isinstance(value, np.ndarray):
-            value = value.ravel()[: _MOST_ITEMS + 1].tolist()
-        if len(value) > _MOST_ITEMS:
+    def _visit_instance(self, value: Any, is_fixed: bool) -> None:
+        kind: Any = value.__class__
+        module, is_authors = _module_of(kind), self._is_authors(_module_of(kind))
+        if module.startswith(f"{_PACKAGE}.mechanisms.") and attrs.has(kind):
+            given = [field.name for field in attrs.fields(kind) if field.init]
+            self._visit_all([getattr(value, name) for name in given], is_fixed)
             return
-        items: list[Any] = list(value.items() if hasattr(value, "items") else value)
-        if not isinstance(value, list | tuple):  # their order may differ between processes
-            items.sort(
-                key=lambda item: _constant(item[0] if type(item) is tuple and item else item) or ""
-            )
-        self._visit_all(items, is_fixed)
+        if is_authors or kind is SimpleNamespace:
+            self._owners.append((value, {*(fields_of(value) or getattr(value, "__dict__", ()))}))
+        if is_authors or not issubclass(kind, _CONTAINERS):
+            self._visit_all([kind], is_fixed)
+        is_fixed = is_fixed and issubclass(kind, tuple | frozenset)
+        self.values.append(("[", is_fixed))
+        has_rows = (
+            getattr(value, "ndim", 0) if hasattr(kind, "ndim") else issubclass(kind, _CONTAINERS)
+        )
+        size = len(value) if has_rows else -1
+        if size in self._people:
+            self.reads_data = True
+        elif issubclass(kind, _CONTAINERS) and 0 < getattr(value, "size", size) <= _MOST_ITEMS:
+            held = value.ravel().tolist() if issubclass(kind, np.ndarray) else value
+            items: list[Any] = list(held.items() if issubclass(kind, Mapping) else held)
+            if issubclass(kind, Mapping | set | frozenset):  # whose order may differ between runs
+                items.sort(key=_first_constant)
+            self._visit_all(items, is_fixed)
 
-    def _visit_namespace(self, space: type | ModuleType, is_fixed: bool) -> None:
-        """Of an author's module, the names that the code uses; of their class, all."""
-        is_module = isinstance(space, ModuleType)
-        module = space.__name__ if is_module else space.__module__
+    def _visit_namespace(self, space: Any, is_fixed: bool) -> None:
+        module: str = (
+            space.__name__ if issubclass(space.__class__, ModuleType) else space.__module__
+        )
         if f"{module}.".startswith(_OURS):
             return
         self.is_foreign = True
         if not self._is_authors(module):
             self.values.append((space.__name__, is_fixed))
-        elif is_module:
-            del self._seen[id(space)]  # another function may use other names of it
-            for name in sorted(self._attributes & vars(space).keys()):
-                self._visit_variable(name, partial(vars(space).get, name, _ABSENT), is_fixed)
-        else:
-            self._visit_all(getattr(space, "__bases__", ()), is_fixed)
-            for name, held in sorted(vars(space).items()):
-                member = getattr(held, "fget", None) or getattr(held, "__func__", held)
-                if member.__class__ is FunctionType:
-                    if _is_written_out(member) and self._is_authors(_module_of(member)):
-                        self.visit(member, is_fixed)
-                elif not name.startswith("_") and not hasattr(member, "__get__"):
-                    self._visit_variable(name, partial(vars(space).get, name, _ABSENT), is_fixed)
+            return
+        members: dict[str, Any] = dict(vars(space))
+        special = [held for name, held in sorted(members.items()) if name.startswith("__")]
+        self._owners.append((space, {name for name in members if not name.startswith("__")}))
+        self._visit_all(
+            [*getattr(space, "__bases__", ()), *filter(_is_written_out, special)], is_fixed
+        )
 
     def _visit_function(self, function: FunctionType, is_fixed: bool) -> None:
         code, module = function.__code__, _module_of(function)
@@ -209,21 +243,21 @@ class _Reader:
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
         }
         if module.startswith(_OURS):
-            self._visit_all((read() for read in readers.values()), is_fixed)
+            self._visit_all([read() for read in readers.values()], is_fixed)
             return
         self.is_foreign = True
         if not self._is_authors(module):
             self._visit_all([function.__name__, getattr(function, "__wrapped__", None)], is_fixed)
             return
-        self.hashed.append(code)
         uses = _uses(code)
+        self.hashed.append(code)
         self.writes |= uses.writes
+        self._attributes |= uses.attributes
         readers |= {name: partial(function.__globals__.get, name, _ABSENT) for name in uses.globals}
         for name in sorted(readers):
             if name in uses.assigned:
                 self.values.append(("", False))
             else:
-                self._attributes = uses.attributes
                 self._visit_variable(name, readers[name], is_fixed)
         defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
         self._visit_all(defaults, is_fixed)
@@ -232,7 +266,11 @@ class _Reader:
         if (value := read()) is not _ABSENT:
             self.variables[name] = value
             self.bindings.append((read, value))
-            self.visit(value, is_fixed)
+            self._visit_all([value], is_fixed)
+
+
+def _first_constant(item: Any) -> str:
+    return _constant(item[0] if item.__class__ is tuple and item else item) or ""
 
 
 def _contents(cell: Any) -> Any:
@@ -248,10 +286,15 @@ def _module_of(value: Any) -> str:
     return str(names.get("__name__") or getattr(value, "__module__", None) or "")
 
 
-def _is_written_out(method: FunctionType) -> bool:
-    """False for the methods that attrs, dataclasses and Python itself make up."""
-    file = method.__code__.co_filename
-    return "annotate" not in method.__name__ and not file.startswith(("<attrs", "<string>"))
+def _is_written_out(member: Any) -> bool:
+    """True for a special method, unless attrs, dataclasses or Python itself made it up.
+
+    `__init__` has run before the question does, and may well refer to the data.
+    """
+    if member.__class__ is not FunctionType or re.search("init|annotate|new", member.__name__):
+        return False
+    is_made_up = member.__code__.co_filename.startswith(("<attrs", "<string>"))
+    return not is_made_up and _module_of(member) == member.__module__
 
 
 def _constant(value: Any) -> str | None:

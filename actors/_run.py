@@ -62,7 +62,7 @@ class Launch:
         settings: Settings,
         auditing: Auditing | None = None,
     ) -> None:
-        self._is_audited, self._is_sample = auditing is not None, isinstance(data, Instance)
+        self._is_audited = auditing is not None
         self._auditing = auditing = auditing or Auditing(None, None, False, False)
         self._plan, self._settings, self._truth = plan, settings, UNKNOWN
         if isinstance(data, Instance):
@@ -208,11 +208,7 @@ class Launch:
 
     def _notices(self, result: Any) -> list[str]:
         """They follow from the data, so they are made only once the transcript is closed."""
-        notices = [
-            held.clipping
-            for held in self._holdings.values()
-            if held.clipped and not self._is_sample
-        ]
+        notices = [held.clipping for held in self._holdings.values() if held.clipped]
         if self._plan.hooks["notices"] is not None:
             said = call_on_data(self._plan, self._values, self._holdings, "notices", result=result)
             notices += _sentences(said)

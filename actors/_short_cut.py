@@ -34,6 +34,8 @@ SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 _ANY_SCALARS = SCALARS | {np.int64, np.float64, np.bool_}
 _MOST_REMEMBERED = 4096
 
+_Checked = tuple[Query, Raw, Array | None, Table | Fingerprint | None]
+"""A question's record, the part of its coins' label that it sets, its table, and its source."""
 ShortCut = Callable[[ActorState, int, Question[...]], Answers[Any] | None]
 """`ask` for one user. With `None` it has done nothing, and the door must be asked."""
 
@@ -61,7 +63,7 @@ def short_cut(
     mechanism, epsilon, can_list = (
         request.randomizer,
         priced.cost.epsilon,
-        tables.can_list(request.question),
+        tables.can_list(pairing, request.question),
     )
     allowance, has_variables = tables.allowance(author), bool(code.bindings)
     is_single, release, charge, write = (
@@ -71,10 +73,11 @@ def short_cut(
         log.write,
     )
     assert mixer is not None
-    Checked = tuple[Query, Raw, Array | None, Table | Fingerprint | None]
-    remembered: dict[bytes, Checked] = {}
+    remembered: dict[bytes, _Checked] = {}
 
-    def check(question: Question[...], parameters: dict[str, Any], packed: bytes) -> Checked | None:
+    def check(
+        question: Question[...], parameters: dict[str, Any], packed: bytes
+    ) -> _Checked | None:
         source, table = code.fingerprint, None
         if parameters.keys() != names:
             return None

@@ -6,7 +6,7 @@ the devices, and leaves a fingerprint unless it is the library's own.
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ from .devices import Priced
 FREE_CELLS = 65_536
 _CELLS_FOR_A_USER = 1024
 _FEW_VALUES = 1024
+_FEW_PEOPLE = 32  # a list may well be as long as so few by chance
+_MOST_VALUES_FOR_OURS = 4096
 _MOST_REMEMBERED = 4096
 _MOST_SHARED = 256
 
@@ -71,6 +73,8 @@ class Pairing:
 class Tables:
     def __init__(self, header: Header) -> None:
         self._header = header
+        sizes = header.users, *header.sizes.values()
+        self._people = {size for size in sizes if size and size > _FEW_PEOPLE}
         self._allowances = {name: Allowance() for name in header.roles}
         self._pairings: dict[str | None, dict[Hashable, Pairing]] = {}
         self._codes: dict[Hashable, Code] = {}
@@ -97,24 +101,20 @@ class Tables:
 
     @cached_property
     def _whole(self) -> Answerer:
-        return Answerer(self._as_data(self._values))
+        assert self.listing is not None
+        sizes = [len(axis) for axis in self.listing.axes]
+        return Answerer(_as_data(self.listing, np.indices(sizes, np.int32).reshape(len(sizes), -1)))
 
     @cached_property
     def sample(self) -> Answerer | None:
         """A few values of the domain, its ends among them."""
         if self.listing is None:
             return None
-        size, coins = self.listing.size, Coins(0)
-        picks = {0, size - 1, *(coins.below(size) for _ in range(TRIAL_ROWS - 2))}
-        places = range(size) if size <= TRIAL_ROWS else sorted(picks)
-        return Answerer(self._as_data([self.listing[place] for place in places]))
-
-    def _as_data(self, values: Sequence[Any]) -> Data:
-        places = np.arange(len(values))
-        if self.listing and self.listing.form == "mapping":
-            names = self.listing.names
-            return Columns({name: Coded([row[name] for row in values], places) for name in names})
-        return Coded(values, places)
+        if self.size <= TRIAL_ROWS:
+            return self._whole
+        coins, sizes = Coins(0), [len(axis) for axis in self.listing.axes]
+        digits = [[0, size - 1, *coins.below(size, TRIAL_ROWS - 2).tolist()] for size in sizes]
+        return Answerer(_as_data(self.listing, np.array(digits)))
 
     def allowance(self, author: Address) -> Allowance:
         """Users' scripts may be many, so each of their questions gets a small one of its own."""
@@ -130,7 +130,7 @@ class Tables:
         if pairing is None or not pairing.code.is_current():
             code = self._codes.get(name)
             if code is None or not code.is_current():
-                code = self._codes[name] = read_code(form.function, known.values())
+                code = self._codes[name] = read_code(form.function, known.values(), self._people)
             if len(own) >= _MOST_REMEMBERED:  # a script may define a new question in every round
                 own.clear()
                 self._codes.clear()
@@ -153,10 +153,12 @@ class Tables:
             answerer = self._whole
         public = Rows(range(len(answerer.data)))
         asked = narrowed(question, [place % rows for place in public])
-        self._answer(answerer, asked, pairing.encode)
-        if not is_ours and code.functions not in self._tried:
-            answerer.try_out(public, asked, pairing.encode, code)
-            self._tried[code.functions] = rows
+        try:
+            if not is_ours and code.functions not in self._tried:
+                answerer.try_out(public, asked, pairing.encode, code)  # first, while state is fresh
+                self._tried[code.functions] = rows
+        finally:  # names the value, if that is why the trial failed
+            self._answer(answerer, asked, pairing.encode)
         pairing.is_checked = True
         return False
 
@@ -165,9 +167,12 @@ class Tables:
         mechanism: Any = pairing.priced.mechanism
         return isinstance(mechanism, Oracle) and mechanism.options == unpack(self._header.domain)
 
-    def can_list(self, question: Question[...]) -> bool:
-        is_function = not (question.draws_coins or has_each(question))
-        return self.size < math.inf and question.form is not datum.form and is_function
+    def can_list(self, pairing: Pairing, question: Question[...]) -> bool:
+        """The library's own questions need no table to be certified, so get only small ones."""
+        # If data are keys to a private look-up, a table would publish every person's answer.
+        is_function = not (question.draws_coins or has_each(question) or pairing.code.reads_data)
+        most = MAX_TABLE_CELLS if pairing.code.fingerprint else _MOST_VALUES_FOR_OURS
+        return question.form is not datum.form and is_function and self.size <= most
 
     def table(
         self,
@@ -262,3 +267,16 @@ class Tables:
             f"{str(error).rstrip('.')}. Nobody was asked, since a failure would show what somebody "
             "holds. Give it an answer for every value, or declare a narrower domain."
         ) from error
+
+
+def _as_data(listing: Listing, digits: Array) -> Data:
+    """Some values of a listing. `digits` has a row for each column: places among its values."""
+    columns = [
+        Coded(axis, places).compacted() for axis, places in zip(listing.axes, digits, strict=True)
+    ]
+    if listing.form == "mapping":
+        return Columns(dict(zip(listing.names, columns, strict=True)))
+    if listing.form == "value":
+        return columns[0]
+    rows = list(zip(*(column.plain(slice(None)) for column in columns), strict=True))
+    return Coded(rows, np.arange(len(rows)))

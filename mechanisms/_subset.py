@@ -5,9 +5,9 @@ others in a report are an exactly uniform subset. A report has no order to give 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, repeat
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -111,7 +111,7 @@ class SubsetSelection(Oracle[Shares]):
             places = row_bytes(drawn.astype(np.uint8)) if k <= 256 else drawn.tolist()
             return list(zip(masks, self._is_inside(coins).tolist(), places, count(), repeat(later)))
 
-        def mix(code: int, noise: Any) -> bytes:
+        def mix(code: int, noise: tuple[int, bool, Iterable[int], int, Any]) -> bytes:
             mask, is_inside, places, row, later = noise
             own = bit_at[code]
             mask = mask | own if is_inside else mask & ~own
@@ -123,7 +123,7 @@ class SubsetSelection(Oracle[Shares]):
                         mask, free, left = mask ^ bit, free ^ bit, left - 1
                         if not left:
                             return mask.to_bytes(length, "little")
-                surplus, places = mask.bit_count() - size, later(row)
+                surplus, places = mask.bit_count() - size, cast(Iterable[int], later(row))
             return mask.to_bytes(length, "little")
 
         return Mixer(self.options.coder, noise, mix, stack_bytes)

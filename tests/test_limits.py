@@ -78,7 +78,7 @@ def test_frames_nesting_users_rounds_and_categories(tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "words"),
-    [("_runtime.MAX_ROUNDS", "50 rounds"), ("_conductor.MAX_IN_FLIGHT", "endless loop")],
+    [("_scheduler.MAX_ROUNDS", "50 rounds"), ("_scheduler.MAX_IN_FLIGHT", "endless loop")],
 )
 def test_a_script_that_never_ends_meets_a_limit(monkeypatch, limit, words):
     from deniable.actors import ScriptError

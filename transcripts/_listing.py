@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -86,7 +87,11 @@ def _values(domain: Any, steps: int) -> Sequence[Any]:
         return () if isinstance(values, tuple) and any(map(_is_foreign, values)) else values
     if not isinstance(domain, Bounds):
         return ()
-    low, high = domain.low, domain.high
+    return _grid(domain.low, domain.high, steps)
+
+
+@lru_cache(64, typed=True)
+def _grid(low: float, high: float, steps: int) -> Sequence[float]:
     if low == int(low) and high == int(high) and high - low > 1:
         span = int(high) - int(low)
         return sorted({int(low) + span * step // steps for step in range(steps + 1)})

@@ -39,7 +39,7 @@ class Holding:
         """A notice for the data's holder, if any were `clipped`."""
         return (
             f"Outside the bounds: the values of {self.clipped:,} of {self.size:,} people. Each "
-            "counted as the nearest bound, which can bias the result. Wider bounds would take them in."
+            "counted as the nearest bound, which can bias the result. Wider bounds would help."
         )
 
     @cached_property

@@ -121,7 +121,9 @@ _SAME_KEYS = "every row must have the same keys in the same order"
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (isinstance(value, float) and value != value)
+    kind: type[Any] = value.__class__
+    is_null = value is None or kind.__name__ in ("NAType", "NaTType")
+    return is_null or (issubclass(kind, float | np.floating) and value != value)
 
 
 def _shape(parsed: Any) -> Any:

@@ -84,7 +84,7 @@ class BatchDevices(Devices, SingleDevices):
                 if codes is None:
                     codes = self._codes(request, first_only=True)
                 if request.is_checked:
-                    self._check_shape(request, codes.shape[1:])
+                    self._check_shape(request, codes)
             axes = 1 if request.is_total else 1 + request.randomizer.code_axes
             if codes.ndim > axes and (codes.ndim > axes + 1 or not codes.shape[1]):
                 raise AnswerError(RAGGED)
@@ -158,14 +158,15 @@ class BatchDevices(Devices, SingleDevices):
             except DEVICE_FAULTS as error:
                 raise self.located(request, error) from None
 
-    def _check_shape(self, request: DeviceRequest, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, request: DeviceRequest, codes: Array) -> None:
         """The length of a vector is public, so it must not follow one person's datum.
 
         Whenever it is new, a public value or else another person must give that length too.
         """
-        question, holder = request.question, request.holder
+        question, holder, shape = request.question, request.holder, codes.shape[1:]
         name = getattr(question.form.function, "__code__", question.form), holder  # as in closures
-        if self._shapes.get(name) == shape:
+        if self._shapes.get(name) == shape or (len(codes) > 1 and not request.code):
+            self._shapes[name] = shape
             return
         answerer, rows = self.answerers[holder], self._rows(request)
         row = rows[-1] if len(rows) > 1 else (rows[0] + 1) % len(answerer.data)

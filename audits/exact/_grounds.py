@@ -41,6 +41,9 @@ _GIVEN_VALUES = Ground("everyone's datum being among the given values", "declare
 _FROM_DATA = Ground(
     "the domain being public, though it was read from the data", "declare the domain beforehand"
 )
+_REFUSED = Ground(
+    "an author's code that met the data in an ask which was refused", "leave that ask out"
+)
 _SEEDED = Ground("nobody guessing the seed", "run with no seed")
 _PRIVATE_VIEW = Ground("this private view staying private", "audit the public transcript")
 
@@ -56,12 +59,19 @@ def _code(transcript: Transcript, questions: Questions) -> Iterator[Ground]:
                 "run it again with this release",
             )
         return
-    sources = questions.asks.glossary.sources
+    glossary = questions.asks.glossary
+    sources = glossary.sources
     tabulated = {query.name for query in queries if type(sources.get(query.source or 0)) is Table}
     ran = [query for query in queries if type(sources.get(query.source or 0)) is Fingerprint]
     trust = f"the code of {_some([query.name for query in ran])}, which ran on the data"
     for query in ran:
         yield Ground(trust, _remedy(questions, query, query.name in tabulated))
+    # The devices work out an answer's length before it is priced, so a refused ask has met data.
+    used = {key for query in queries for key in (query.source, query.mechanism)}
+    authors = [key for key, source in sources.items() if type(source) is Fingerprint]
+    authors += [key for key, definition in glossary.definitions.items() if definition.is_claim]
+    if not used.issuperset(authors):
+        yield _REFUSED
 
 
 def _was_the_librarys(transcript: Transcript, questions: Questions, query: Query) -> bool:

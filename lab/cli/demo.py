@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
         "Truth": f"{run.compare().truth:.1%}, which the analyst never sees",
         "Privacy": f"{privacy(transcript)} for each person, enforced by the runtime",
         "Replay": f"{again.result.value:.1%} again, from {source}" if again.matches else str(again),
-        "Audit": found.conclusion,
+        "Audit": found.conclusion.replace(". ", ".\n"),
     }
     say(
         '"Have you ever used cocaine, crack, heroin or methamphetamine?"',

@@ -285,21 +285,23 @@ def plus(value, *, shift):
     return value + shift
 
 
-def test_a_memo_ignores_later_values_and_a_second_memo_is_refused():
+def test_a_memo_serves_one_question_for_each_user_and_a_second_memo_costs_again():
     @protocol(model="full")
-    async def moving(analyst, *, epsilon, fresh):
+    async def moving(analyst, *, epsilon, fresh=False, start=1):
         memoised, shares = Memoised(epsilon, range(2)), []
-        await analyst.ask(analyst.users[::2], plus(shift=0), memoised)
         for _ in range(3):
+            first = await analyst.ask(analyst.users[::2], plus(shift=0), memoised)
             memoised = Memoised(epsilon, range(2)) if fresh else memoised
-            answers = await analyst.ask(analyst.users, plus(shift=1), memoised)
-            shares.append([answers[half::2].estimate()[1].value for half in (0, 1)])
+            second = await analyst.ask(analyst.users[start::2], plus(shift=1), memoised)
+            shares.append([answers.estimate()[1].value for answers in (first, second)])
         return shares
 
-    run = moving(epsilon=4.0, fresh=False).run([0] * 40_000, seed=1)
+    run = moving(epsilon=4.0).run([0] * 40_000, seed=1)
     assert run.epsilon == 4
     assert np.array(run.result) == pytest.approx(np.array([[0, 1]] * 3), abs=0.06)
-    with pytest.raises(BudgetError, match="round 2, user 0"):
+    with pytest.raises(ScriptError, match=r"row 2's answer to plus\(shift=0\).* plus\(shift=1\)"):
+        moving(epsilon=4.0, start=2).run([0] * 4)
+    with pytest.raises(BudgetError, match="round 3, user 0"):
         moving(epsilon=4.0, fresh=True).run([0] * 4)
 
 
