@@ -205,13 +205,12 @@ class _Reader:
             self._visit_all([kind], is_fixed)
         is_fixed = is_fixed and issubclass(kind, tuple | frozenset)
         self.values.append(("[", is_fixed))
-        has_rows = (
-            getattr(value, "ndim", 0) if hasattr(kind, "ndim") else issubclass(kind, _CONTAINERS)
-        )
+        is_container = issubclass(value.__class__, _CONTAINERS)
+        has_rows = getattr(value, "ndim", 0) if hasattr(value.__class__, "ndim") else is_container
         size = len(value) if has_rows else -1
         if size in self._people:
             self.reads_data = True
-        elif issubclass(kind, _CONTAINERS) and 0 < getattr(value, "size", size) <= _MOST_ITEMS:
+        elif is_container and 0 < getattr(value, "size", size) <= _MOST_ITEMS:
             held = value.ravel().tolist() if issubclass(kind, np.ndarray) else value
             items: list[Any] = list(held.items() if issubclass(kind, Mapping) else held)
             if issubclass(kind, Mapping | set | frozenset):  # whose order may differ between runs
@@ -219,16 +218,14 @@ class _Reader:
             self._visit_all(items, is_fixed)
 
     def _visit_namespace(self, space: Any, is_fixed: bool) -> None:
-        module: str = (
-            space.__name__ if issubclass(space.__class__, ModuleType) else space.__module__
-        )
+        module: str = getattr(space, "__module__", None) or space.__name__
         if f"{module}.".startswith(_OURS):
             return
         self.is_foreign = True
         if not self._is_authors(module):
             self.values.append((space.__name__, is_fixed))
             return
-        members: dict[str, Any] = dict(vars(space))
+        members: Mapping[str, Any] = space.__dict__
         special = [held for name, held in sorted(members.items()) if name.startswith("__")]
         self._owners.append((space, {name for name in members if not name.startswith("__")}))
         self._visit_all(
