@@ -52,7 +52,8 @@ class Answerer:
             with suppress(AnswerError):  # its categories may be whole rows
                 return encode(data.array[rows.selector])
         values, spread = self._distinct(rows)
-        return spread(encode([form.function(value, **parameters) for value in values]))
+        function = form.function
+        return spread(encode([function(value, **parameters) for value in values]))
 
     def _distinct(self, rows: Rows) -> tuple[list[Any], Callable[[Array], Array]]:
         key = rows.numbers
@@ -204,12 +205,13 @@ def alike(one: Array, other: Array) -> bool:
     return np.array_equal(one, other)
 
 
-def _states(code: Code) -> bytes:
+def _states(code: Code) -> list[Any]:
     """Those of Python's and numpy's shared generators, and of any that the code refers to."""
-    states: list[Any] = [random.getstate()]
+    states: list[Any] = [random.getstate(), *map(pickle.dumps, code.generators())]
     if "numpy.random" in sys.modules:
-        states += [np.random.get_state(), *code.generators()]
-    return pickle.dumps(states)
+        shared: Any = np.random.get_state(legacy=False)
+        states += [np.asarray(part).tobytes() for part in shared["state"].values()]
+    return states
 
 
 def _own_parameters(question: Question[...]) -> dict[str, Data]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..mechanisms import Answers, Domain, Mechanism, Rows, ShuffledAnswers, positive
+from ..mechanisms import Answers, Domain, Mechanism, Randomizer, Rows, ShuffledAnswers, positive
 from ..transcripts import Each, Known, name_of, pack, pack_named
 from ..transcripts.records import (
     BUILT_IN,
@@ -318,7 +318,8 @@ def _query(checked: _Checked, width: int) -> Query:
 def _as_answer(holder: str | None, mechanism: Any, values: Any, users: Rows) -> Any:
     """What a script gets: a total as it is, and reports as `Answers`."""
     is_total = holder is not None and mechanism.on_totals
-    return values if is_total else Answers[Any](mechanism, values, users)
+    randomizer: Randomizer[Any] = mechanism
+    return values if is_total else Answers(randomizer, values, users)
 
 
 def _detached(question: Question[...]) -> Question[...]:

@@ -93,6 +93,8 @@ class Code:
         return True
 
     def generators(self) -> list[Any]:
+        if not self.variables:
+            return []  # and numpy.random need not be imported
         kinds = random.Random, np.random.Generator, np.random.RandomState
         held = (getattr(value, "__self__", value) for value in self.variables.values())
         return [v for v in held if isinstance(v, kinds) and not isinstance(v, random.SystemRandom)]

@@ -197,12 +197,15 @@ class _Asker(Actor):
         "users", and its reply is returned. Once sent, a question is charged even if its answer is
         lost or the call is cancelled.
         """
-        asking, state = self._runtime.asking, self._state
-        await self._runtime.scheduler.checkpoint(state)
+        runtime, state = self._runtime, self._state
+        await runtime.scheduler.checkpoint(state)
         is_one = who.__class__ is int and timeout is None and via is None
-        if is_one and (answers := asking.ask_one(state, who, question, mechanism)) is not None:  # pyright: ignore[reportArgumentType]
+        if (
+            is_one
+            and (answers := runtime.asking.ask_one(state, who, question, mechanism)) is not None
+        ):  # pyright: ignore[reportArgumentType]
             return answers
-        return (await asking.ask(state, ((who, question, mechanism),), timeout, via))[0]
+        return (await runtime.asking.ask(state, ((who, question, mechanism),), timeout, via))[0]
 
     async def ask_all(
         self,

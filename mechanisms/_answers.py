@@ -39,9 +39,9 @@ class Answers(Generic[E]):
     @property
     def values(self) -> Array:
         """The reports as the randomizer shows them: booleans, categories or numbers."""
-        if self.reports.ndim <= self.mechanism.report_axes:
-            return self.reports  # nobody was asked, so the reports have no shape
-        return self.mechanism.show(self.reports)
+        mechanism, reports = self.mechanism, self.reports
+        # If nobody was asked, the reports have no shape.
+        return reports if reports.ndim <= mechanism.report_axes else mechanism.show(reports)
 
     @overload
     def estimate(self) -> E: ...

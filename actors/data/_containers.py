@@ -121,7 +121,7 @@ def _one_by_one(values: list[Any]) -> Data:
         )
     if len(kinds) == 1 and kinds <= {bool, int, float}:
         try:
-            return Numbers(np.array(values, next(iter(kinds))))
+            return Numbers(np.fromiter(values, next(iter(kinds)), len(values)))
         except OverflowError:
             pass  # integers past 64 bits stay Python's
     if nulls := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:

@@ -35,7 +35,7 @@ from ._interface import (
 )
 
 _ONLY_ROW = Rows(range(1))
-_LOOKED_AT = 256
+_LOOKED_AT = 64
 
 
 class BatchDevices(Devices, SingleDevices):
