@@ -201,7 +201,7 @@ def check_unmixed(question: Question[...], together: Array, apart: Array) -> Non
 
 def alike(one: Array, other: Array) -> bool:
     if one.dtype.kind == "f" and one.shape == other.shape:
-        return np.allclose(one, other, rtol=1e-9, atol=1e-9)
+        return np.allclose(one, other, rtol=1e-4, atol=1e-4)  # single floats round by the batch
     return np.array_equal(one, other)
 
 

@@ -11,7 +11,16 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..mechanisms import Answers, Domain, Mechanism, Randomizer, Rows, ShuffledAnswers, positive
+from ..mechanisms import (
+    Answers,
+    BudgetError,
+    Domain,
+    Mechanism,
+    Randomizer,
+    Rows,
+    ShuffledAnswers,
+    positive,
+)
 from ..transcripts import Each, Known, name_of, pack, pack_named
 from ..transcripts.records import (
     BUILT_IN,
@@ -25,6 +34,7 @@ from ..transcripts.records import (
     encode,
 )
 from ._addresses import Directory, Who
+from ._code import Code
 from ._collecting import Collector, Poll, Request, Wait, accepted
 from ._errors import ScriptError
 from ._guard import Guard
@@ -124,13 +134,16 @@ class Asking:
             raise ScriptError(f"Only the answers of one or more users can go via {relay}.")
         stamp = self._scheduler.stamp(actor, round)
 
-        for each in checked:  # even if the ask is refused below, an audit must know whose code ran
-            self._log.define_source(each.source)
         try:
             widths = list(map(self._devices.width, requests))
         except DeviceError as failure:
-            self._guard.charge(requests, [0] * len(requests), round)  # a refusal ignores the data
+            try:
+                self._guard.charge(requests, [0] * len(requests), round)
+            except BudgetError:  # whether an ask is refused must not hang on the data
+                self._define_sources(checked)
+                raise
             self._halt(actor, failure)
+        self._define_sources(checked)
         self._guard.charge(requests, widths, round)
         actor.questions += len(requests)
 
@@ -196,7 +209,8 @@ class Asking:
                 was_table = self._log.was_table(author, len(checked), question.name)
                 table = tables.table(pairing, question, encode(parameters), allowance, was_table)
             if mechanism.keeps_first_answer:
-                identity = encode((question.name, parameters, pairing.code.fingerprint))
+                afresh = Code(question.form.function, known).fingerprint
+                identity = encode((question.name, parameters, afresh)), table and table.record.key
         source = table.record if table else pairing.code.fingerprint
         request = DeviceRequest(
             author=author,
@@ -208,13 +222,18 @@ class Asking:
             priced=priced,
             sensitivity=sensitivity,
             table=table.codes if table else None,
-            code=pairing.code if self._is_checked and isinstance(source, Fingerprint) else None,
+            code=pairing.code if self._is_checked and pairing.code.is_foreign else None,
             is_checked=self._is_checked,
             is_on_trial=is_on_trial,
             identity=identity,
         )
         checked.append(_Checked(request, to, parameters, source, pairing))
         return True
+
+    def _define_sources(self, checked: list[_Checked]) -> None:
+        """Even if an ask is refused, an audit must know whose code has met the data."""
+        for each in checked:
+            self._log.define_source(each.source)
 
     def _halt(self, actor: ActorState, failure: DeviceError) -> NoReturn:
         """End the run. If the script could catch a device's error, it would learn from it."""

@@ -1,6 +1,6 @@
 """Enforces the model and the budgets. It reads public facts only, so a refusal leaks nothing."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -167,7 +167,7 @@ class Guard:
                 f"{width:,}. Ask for each entry through a Memoised of its own."
             )
         for identity, (first, served) in (before or {}).items():
-            if identity != request.identity and len(again := np.intersect1d(served, rows)):
+            if _differ(identity, request.identity) and len(again := np.intersect1d(served, rows)):
                 raise ScriptError(
                     f"{mechanism} has kept row {again[0]}'s answer to {first}, and would repeat it "
                     f"for {request.question}. Make a Memoised for each question, and pay for each."
@@ -178,8 +178,13 @@ class Guard:
         return (before or {}) | {request.identity: (first, served)}
 
 
-_Memos = dict[Hashable, tuple[str, Rows]]
+_Memos = dict[Any, tuple[str, Rows]]
 """The questions that one mechanism has served: each in words, with the rows that answered it."""
+
+
+def _differ(one: tuple[bytes, int | None], other: Any) -> bool:
+    """Tables tell only if both have one: the room for them may run out between two asks."""
+    return one[0] != other[0] or (one[1] != other[1] and None not in (one[1], other[1]))
 
 
 def _same_range(one: Rows, other: Rows) -> bool:

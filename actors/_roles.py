@@ -199,12 +199,11 @@ class _Asker(Actor):
         """
         runtime, state = self._runtime, self._state
         await runtime.scheduler.checkpoint(state)
-        is_one = who.__class__ is int and timeout is None and via is None
-        if (
-            is_one
-            and (answers := runtime.asking.ask_one(state, who, question, mechanism)) is not None
-        ):  # pyright: ignore[reportArgumentType]
-            return answers
+        row: Any = who
+        if row.__class__ is int and timeout is None and via is None:
+            answers = runtime.asking.ask_one(state, row, question, mechanism)
+            if answers is not None:
+                return answers
         return (await runtime.asking.ask(state, ((who, question, mechanism),), timeout, via))[0]
 
     async def ask_all(

@@ -13,7 +13,7 @@ from ..mechanisms import Coins, ParameterError, whole
 from ..transcripts import Known, Packed, Writer, counted, pack, pack_named, unpack_named
 from ..transcripts.records import MAX_USERS, Address, Header, Message
 from ._addresses import Directory
-from ._code import read_code
+from ._code import Code
 from ._errors import DataError, ScriptError
 from ._network import Network
 from ._options import Settings, budget_of, check_tasks, engine_of, model_of
@@ -26,6 +26,7 @@ from ._runtime import Runtime, wire
 from ._scheduler import Filled
 from ._tables import Tables
 from .data import (
+    FEW_ROWS,
     Data,
     Domains,
     Holdings,
@@ -40,7 +41,6 @@ from .data import (
 from .devices import BatchDevices, Devices, Intercept, InterceptedDevices, TaskDevices
 
 _ANSWERS_BY_TASKS = 500_000  # past these, `auto` goes on as `batch` would
-_FEW_ROWS = 8  # so many, and a list may well be as long as the data by chance
 _NOBODY = "The data has no rows that are filled in, and a run needs at least 1 person."
 
 
@@ -75,17 +75,21 @@ class Launch:
         values = plan.with_defaults(given)
         if settings.categories_from_data:
             values |= _read_from_data(plan, values, sources, settings.missing)
+        public = {name: values[name] for name in plan.public_parameters if name in values}
+        leader, others = plan.scripts[plan.leader], plan.scripts | public
+        self._reach = None if plan.is_built_in else Code(leader, others)
+        given_data = [data, *data] if plan.model == "two-party" else [data]
+        given_data = given_data if settings.counts is None else [settings.counts]
+        self._sees_data = bool(self._reach and self._reach.objects.keys() & map(id, given_data))
         # Scripts get copies that have been through a transcript, exactly as in a replay.
         known = Known()
-        public_values = pack_named(
-            {k: values[k] for k in plan.public_parameters if k in values}, known
-        )
+        public_values = pack_named(public, known)
         self._values = values = values | unpack_named(public_values, known)
         domain, coins = as_domain(plan.hook("domain", values)), Coins(settings.seed)
         self._private = Coins.from_key(coins.fork("private").bytes(16)).fork(plan.name)
         self._holdings = self._hold(sources, domain)
-        public = coins if auditing.public_seed is None else Coins(auditing.public_seed)
-        self._header = header = self._head(public_values, domain, public.fork("public").bytes(16))
+        shared = coins if auditing.public_seed is None else Coins(auditing.public_seed)
+        self._header = header = self._head(public_values, domain, shared.fork("public").bytes(16))
         self._engine = engine_of(settings.engine, header)
         scripts = filled_scripts(plan, values, header, settings.scripts or {})
         self._wiring = wire(header, Directory(header, plan.scripts), scripts)
@@ -111,17 +115,11 @@ class Launch:
         way_out = "Drop those rows first, or give them a value with missing=."
         if self._settings.scripts:
             raise DataError(f"{cause} scripts= would reach the wrong rows. {way_out}")
-        if self._plan.is_built_in or rows <= _FEW_ROWS:
-            return
-        scripts = [*self._plan.scripts.values()]
-        in_reach = read_code(scripts[0], scripts[1:]).variables | dict(self._values)
-        for name, value in in_reach.items():
-            has_rows = value.__class__ in (list, tuple) or len(getattr(value, "shape", ()) or ())
-            if has_rows and not isinstance(value, type) and len(value) == rows:
-                raise DataError(
-                    f"{cause} `{name}`, which has an entry for each of the {rows:,} rows, would "
-                    f"reach the wrong people. {way_out}"
-                )
+        if self._reach and rows > FEW_ROWS and rows in self._reach.lengths:
+            raise DataError(
+                f"{cause} `{self._reach.lengths[rows]}`, which has an entry for each of the "
+                f"{rows:,} rows, would reach the wrong people. {way_out}"
+            )
 
     def _head(self, parameters: dict[str, Packed], domain: Domains, key: bytes) -> Header:
         plan, settings, values, holdings = self._plan, self._settings, self._values, self._holdings
@@ -160,6 +158,7 @@ class Launch:
                 whole("A row in scripts=", row, least=0, most=users - 1)
                 for row in settings.scripts or ()
             ),
+            sees_data=self._sees_data,
             row_form=row_form if layouts[-1] == layouts[0] else row_form and "irregular",
         )
 

@@ -17,7 +17,7 @@ from ..mechanisms import Array, Coins, Oracle, Rows, encode_bits
 from ..transcripts import Known, Listing, brief, unpack
 from ..transcripts.records import MAX_TABLE_CELLS, Address, Header, Table, encode, table_of
 from ._answering import TRIAL_ROWS, Answerer, Encode
-from ._code import Code, read_code
+from ._code import Code
 from ._errors import DEVICE_FAULTS, QuestionError
 from ._questions import Form, Question, datum, has_each, narrowed
 from .data import Coded, Data, read_only
@@ -27,7 +27,6 @@ from .devices import Priced
 FREE_CELLS = 65_536
 _CELLS_FOR_A_USER = 1024
 _FEW_VALUES = 1024
-_FEW_PEOPLE = 32  # a list may well be as long as so few by chance
 _MOST_VALUES_FOR_OURS = 4096
 _MOST_REMEMBERED = 4096
 _MOST_SHARED = 256
@@ -73,8 +72,6 @@ class Pairing:
 class Tables:
     def __init__(self, header: Header) -> None:
         self._header = header
-        sizes = header.users, *header.sizes.values()
-        self._people = {size for size in sizes if size and size > _FEW_PEOPLE}
         self._allowances = {name: Allowance() for name in header.roles}
         self._pairings: dict[str | None, dict[Hashable, Pairing]] = {}
         self._codes: dict[Hashable, Code] = {}
@@ -106,15 +103,22 @@ class Tables:
         return Answerer(_as_data(self.listing, np.indices(sizes, np.int32).reshape(len(sizes), -1)))
 
     @cached_property
-    def sample(self) -> Answerer | None:
-        """A few values of the domain, its ends among them."""
-        if self.listing is None:
-            return None
+    def _samples(self) -> list[Answerer]:
+        """A few values of the domain, its ends among them. Between `Bounds` the data may be floats
+        or whole numbers, so there is a sample of each."""
+        listing = self.listing
+        if listing is None:
+            return []
         if self.size <= TRIAL_ROWS:
-            return self._whole
-        coins, sizes = Coins(0), [len(axis) for axis in self.listing.axes]
-        digits = [[0, size - 1, *coins.below(size, TRIAL_ROWS - 2).tolist()] for size in sizes]
-        return Answerer(_as_data(self.listing, np.array(digits)))
+            return [self._whole]
+        coins, sizes = Coins(0), [len(axis) for axis in listing.axes]
+        digits = np.array([[0, n - 1, *coins.below(n, TRIAL_ROWS - 2).tolist()] for n in sizes])
+        listings = [listing] if listing.is_complete else map(listing.with_grids_of, (float, int))
+        return [Answerer(_as_data(each, digits)) for each in listings]
+
+    @property
+    def sample(self) -> Answerer | None:
+        return self._samples[0] if self._samples else None
 
     def allowance(self, author: Address) -> Allowance:
         """Users' scripts may be many, so each of their questions gets a small one of its own."""
@@ -130,7 +134,7 @@ class Tables:
         if pairing is None or not pairing.code.is_current():
             code = self._codes.get(name)
             if code is None or not code.is_current():
-                code = self._codes[name] = read_code(form.function, known.values(), self._people)
+                code = self._codes[name] = Code(form.function, known)
             if len(own) >= _MOST_REMEMBERED:  # a script may define a new question in every round
                 own.clear()
                 self._codes.clear()
@@ -139,7 +143,7 @@ class Tables:
 
     def check(self, pairing: Pairing, question: Question[...], rows: int) -> bool:
         """Try a question on the domain, once. True if it is left to the devices to try it."""
-        code, is_ours = pairing.code, pairing.code.fingerprint is None
+        code, is_ours = pairing.code, not pairing.code.is_foreign
         if pairing.is_checked or (is_ours and self._header.built_in):
             return False
         if self.sample is None:
@@ -148,19 +152,30 @@ class Tables:
             if is_due:
                 self._tried[code.functions] = rows
             return is_due
-        answerer = self.sample
+        samples = self._samples
         if question.form is datum.form and self.size <= FREE_CELLS and not self._fits(pairing):
-            answerer = self._whole
-        public = Rows(range(len(answerer.data)))
-        asked = narrowed(question, [place % rows for place in public])
+            samples = [self._whole]
         try:
-            if not is_ours and code.functions not in self._tried:
-                answerer.try_out(public, asked, pairing.encode, code)  # first, while state is fresh
-                self._tried[code.functions] = rows
-        finally:  # names the value, if that is why the trial failed
-            self._answer(answerer, asked, pairing.encode)
+            self._try(samples[0], pairing, question, rows)
+        except QuestionError as refusal:
+            if not (samples[1:] and refusal.__cause__):
+                raise
+            try:
+                self._try(samples[1], pairing, question, rows)
+            except QuestionError as second:
+                raise (refusal if second.__cause__ else second) from refusal.__cause__
         pairing.is_checked = True
         return False
+
+    def _try(self, sample: Answerer, pairing: Pairing, question: Question[...], rows: int) -> None:
+        code, public = pairing.code, Rows(range(len(sample.data)))
+        asked = narrowed(question, [place % rows for place in public])
+        try:
+            if code.is_foreign and code.functions not in self._tried:
+                sample.try_out(public, asked, pairing.encode, code)  # first, while state is fresh
+                self._tried[code.functions] = rows
+        finally:  # names the value, if that is why the trial failed
+            self._answer(sample, asked, pairing.encode)
 
     def _fits(self, pairing: Pairing) -> bool:
         """True for an oracle whose categories are just the domain."""
@@ -169,8 +184,7 @@ class Tables:
 
     def can_list(self, pairing: Pairing, question: Question[...]) -> bool:
         """The library's own questions need no table to be certified, so get only small ones."""
-        # If data are keys to a private look-up, a table would publish every person's answer.
-        is_function = not (question.draws_coins or has_each(question) or pairing.code.reads_data)
+        is_function = not (question.draws_coins or has_each(question))
         most = MAX_TABLE_CELLS if pairing.code.fingerprint else _MOST_VALUES_FOR_OURS
         return question.form is not datum.form and is_function and self.size <= most
 

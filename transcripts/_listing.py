@@ -55,6 +55,11 @@ class Listing:
         """It may be far too large to count to."""
         return math.prod(map(len, self.axes))
 
+    def with_grids_of(self, kind: type[float]) -> "Listing":
+        """The same, with the points of each grid as `float` or as `int`."""
+        axes = [[*map(kind, axis)] if isinstance(axis, list) else axis for axis in self.axes]
+        return attrs.evolve(self, axes=axes)
+
     def __iter__(self) -> Iterator[Any]:
         if self.form == "value":
             return iter(self.axes[0])

@@ -158,6 +158,7 @@ class Transcript:
             _CUT: self.cut,
             _SEEDED: header.seeded,
             _UNGUARDED: not header.guarded,
+            _SEES_DATA: header.sees_data and header.guarded,
             _FROM_DATA: header.domain_from_data,
         }
         caveats = [caveat for caveat, holds in flagged.items() if holds]
@@ -208,6 +209,7 @@ _CUT = "Cut: the run did not finish, or the file lost its end. It claims no ε."
 _VIEW = "Private view: it holds one party's input, coins and messages. Do not share it."
 _SEEDED = "Seeded: whoever guesses the seed can undo the noise, so this run protects nobody."
 _UNGUARDED = "Unguarded: its scripts could read raw data, so the runtime vouches for no ε."
+_SEES_DATA = "Its code refers to the data by a variable, and ε covers nothing that it read so."
 _FROM_DATA = "Its categories or bounds were read from the data, a leak that ε does not cover."
 
 

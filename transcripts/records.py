@@ -72,6 +72,8 @@ class Header(Struct, frozen=True, kw_only=True, omit_defaults=True):
     row_form: RowForm | None = None
     """What holds a datum's cells, under a domain: "irregular" if cells hold further cells, or if
     the parties' columns differ. Format 1 did not record it."""
+    sees_data: bool = False
+    """A script, a question or a parameter refers to the very object that holds the data."""
 
     @property
     def leader(self) -> str:

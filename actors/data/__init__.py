@@ -2,10 +2,11 @@
 
 from ._columns import Coded, Data, Numbers, Table, combined, distinct, look_up, read_only
 from ._containers import as_data, has_columns
-from ._holdings import Holding, Holdings, holding_of, layout_of, taking_part
+from ._holdings import FEW_ROWS, Holding, Holdings, holding_of, layout_of, taking_part
 from ._parsing import Domains, as_domain, observed_values
 
 __all__ = [
+    "FEW_ROWS",
     "Coded",
     "Data",
     "Domains",

@@ -14,6 +14,9 @@ from ._columns import Coded, Data, Numbers, Table, look_up, read_only
 from ._containers import as_data
 from ._parsing import Domains, clipped, lists_rows, parse
 
+FEW_ROWS = 8
+"""With no more rows than this, a list may well be as long as the data by chance."""
+
 
 @attrs.frozen(slots=False, eq=False)
 class Holding:
@@ -58,6 +61,15 @@ class Holding:
         tally = np.zeros(size, np.int64)
         np.add.at(tally, places, self.weights)
         return tally
+
+    @cached_property
+    def may_be_ids(self) -> bool:
+        """True if no two rows are alike, and they are no measurements."""
+        data = self.data
+        is_measured = isinstance(data, Numbers) and data.array.dtype.kind == "f"
+        return (
+            not is_measured and self.counts is None and len(np.unique(data.coded[0])) == len(data)
+        )
 
     def expanded(self, coins: Coins | None = None) -> "Holding":
         """One row for each person; with `coins`, in a random order.

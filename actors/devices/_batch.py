@@ -1,5 +1,6 @@
 """The `batch` engine: all devices that answer one question work together, as arrays."""
 
+import math
 from collections.abc import Callable, Hashable
 from itertools import count
 from typing import Any
@@ -21,9 +22,10 @@ from ...mechanisms import (
 from ...transcripts import Each, Packed, counted, pack, unpack
 from ...transcripts.records import Address, Query, encode
 from .._answering import TRIAL_ROWS, Answerer, CoinsOf, Encode, check_unmixed
+from .._code import MOST_HASHED
 from .._errors import DEVICE_FAULTS, DataError, QuestionError, ScriptError
 from .._questions import Question, narrowed
-from ..data import Holdings, look_up
+from ..data import FEW_ROWS, Holdings, look_up
 from ._interface import (
     DeviceError,
     DeviceRequest,
@@ -74,6 +76,7 @@ class BatchDevices(Devices, SingleDevices):
                 exact = waiting[request.number] = self._about_the_table(request)
                 return np.size(exact) if np.ndim(exact) else 0
             codes = request.table
+            self._check_look_ups(request)
             if codes is None:
                 self._check_code(request)
                 if of_all:
@@ -85,10 +88,7 @@ class BatchDevices(Devices, SingleDevices):
                     codes = self._codes(request, first_only=True)
                 if request.is_checked:
                     self._check_shape(request, codes)
-            axes = 1 if request.is_total else 1 + request.randomizer.code_axes
-            if codes.ndim > axes and (codes.ndim > axes + 1 or not codes.shape[1]):
-                raise AnswerError(RAGGED)
-            return codes.shape[1] if codes.ndim > axes else 0
+            return request.width_of(codes)
         except DeviceError:
             raise
         except DEVICE_FAULTS as error:
@@ -130,6 +130,22 @@ class BatchDevices(Devices, SingleDevices):
         if failure is None:
             return DeviceError(error, request.holder or rows)
         return DeviceError(failure[1], request.holder or failure[0])
+
+    def _check_look_ups(self, request: DeviceRequest) -> None:
+        """If the data are ids, a table or fingerprint would publish what the question looks up."""
+        holding, lengths = (
+            self.holdings[request.holder],
+            request.code.lengths if request.code else {},
+        )
+        people, most = len(holding.data), math.inf if request.table is not None else MOST_HASHED
+        name = next((name for length, name in lengths.items() if people <= length <= most), None)
+        if name and people > FEW_ROWS and holding.may_be_ids:
+            raise DataError(
+                f"No two rows are alike, as with ids, and the question {request.question.name} "
+                f"reads `{name}`, which is long enough to hold a value for each. The transcript "
+                "would give those values away. If they are private, make them the data; if they "
+                "are public, pass them to the question as a parameter."
+            )
 
     def _check_code(self, request: DeviceRequest) -> None:
         """What only the devices can check of an author's question."""

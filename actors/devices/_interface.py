@@ -9,7 +9,18 @@ import attrs
 import trio
 from msgspec import Struct
 
-from ...mechanisms import Array, Cost, Mechanism, Mixer, Randomizer, Rows, Sensitivity, encode_bits
+from ...mechanisms import (
+    RAGGED,
+    AnswerError,
+    Array,
+    Cost,
+    Mechanism,
+    Mixer,
+    Randomizer,
+    Rows,
+    Sensitivity,
+    encode_bits,
+)
 from ...transcripts import Packed
 from ...transcripts.records import Address, Query, encode
 from .._answering import Encode
@@ -49,10 +60,11 @@ class DeviceRequest(Struct, frozen=True, eq=False):
         number: How many questions its author has put before.
         ahead: How many of those belong to this same round.
         table: The code of the answer for each value of the domain, if devices only look it up.
-        code: The question's code, if that is an author's, runs on the data and is checked.
+        code: The question's code, if that is an author's and is checked.
         is_checked: False only for a probe, which wants to see what a faulty question leaks.
         is_on_trial: The domain has no values to try the question on, so the devices must.
-        identity: What tells this question from others, if its mechanism keeps first answers.
+        identity: What tells this question from others, if its mechanism keeps first answers:
+            its name, parameters and fingerprint, and the key of its table.
     """
 
     author: Address
@@ -67,7 +79,7 @@ class DeviceRequest(Struct, frozen=True, eq=False):
     code: Code | None
     is_checked: bool
     is_on_trial: bool
-    identity: bytes | None
+    identity: tuple[bytes, int | None] | None
 
     @property
     def randomizer(self) -> Randomizer[Any]:
@@ -76,6 +88,13 @@ class DeviceRequest(Struct, frozen=True, eq=False):
     @property
     def is_total(self) -> bool:
         return self.holder is not None and self.priced.mechanism.on_totals
+
+    def width_of(self, codes: Array) -> int:
+        """The length of the vector of answers that each row of `codes` stands for, or 0."""
+        axes = 1 if self.is_total else 1 + self.randomizer.code_axes
+        if codes.ndim > axes and (codes.ndim > axes + 1 or not codes.shape[1]):
+            raise AnswerError(RAGGED)
+        return codes.shape[1] if codes.ndim > axes else 0
 
 
 def encoder_of(mechanism: Mechanism, holder: str | None) -> Encode:

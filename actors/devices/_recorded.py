@@ -35,11 +35,10 @@ class RecordedDevices(Devices, SingleDevices):
 
     def width(self, request: DeviceRequest) -> int:
         record, name = self._upcoming(request.author, request.ahead), request.question.name
+        if request.table is not None:
+            return request.width_of(request.table)
         if isinstance(record, Ask | Release) and record.query.name == name:
             self._widths[name] = record.query.width
-        elif request.table is not None and not request.is_total:
-            axes = 1 + getattr(request.priced.mechanism, "code_axes", 0)
-            return request.table.shape[1] if request.table.ndim > axes else 0
         # An ask that was refused is in no record, so it is taken to be as wide as the last.
         return self._widths.get(name, 0)
 

@@ -27,6 +27,7 @@ def grounds(transcript: Transcript, questions: Questions, trusts_values: bool) -
         _OWN_DOMAIN: _holds_an_authors(header, header.domain),
         _GIVEN_VALUES: trusts_values,
         _FROM_DATA: header.domain_from_data,
+        _SEES_DATA: header.sees_data,
         _SEEDED: header.seeded,
         _PRIVATE_VIEW: header.owner is not None,
     }
@@ -43,6 +44,9 @@ _FROM_DATA = Ground(
 )
 _REFUSED = Ground(
     "an author's code that met the data in an ask which was refused", "leave that ask out"
+)
+_SEES_DATA = Ground(
+    "its code not reading the data, which it refers to by a variable", "remove that reference"
 )
 _SEEDED = Ground("nobody guessing the seed", "run with no seed")
 _PRIVATE_VIEW = Ground("this private view staying private", "audit the public transcript")

@@ -32,13 +32,14 @@ def test_counted_rows_go_to_users_in_a_secret_uniform_order():
 @pytest.mark.parametrize("row", [lambda cell: cell, lambda cell: ("x", cell), lambda c: {"a": c}])
 def test_all_blanks_are_alike_with_no_domain(blank, row):
     async def count(analyst):
-        return len(analyst.users)
+        return np.clip(len(analyst.users), 0, 99)
 
-    done = run(count, [row(cell) for cell in ("yes", blank, "no", blank)])
-    assert (done.result, done.skipped) == (2, 2)
+    done = run(count, [row(cell) for cell in ("yes", blank, "no", blank) * 3])
+    assert (done.result, done.skipped) == (6, 6)
 
 
 ARM = np.arange(20) % 2 == 0
+PUBLIC = {"arm": ARM}
 
 
 @question
@@ -52,10 +53,12 @@ async def by_each(analyst):
 
 
 async def by_group(analyst):
-    return await analyst.ask([user for user in analyst.users if ARM[user]], datum, NEARLY_TRUE)
+    return await analyst.ask(
+        [user for user in analyst.users if PUBLIC["arm"][user]], datum, NEARLY_TRUE
+    )
 
 
-@pytest.mark.parametrize(("script", "named"), [(by_each, "each"), (by_group, "`ARM`")])
+@pytest.mark.parametrize(("script", "named"), [(by_each, "each"), (by_group, "`PUBLIC`")])
 def test_a_blank_cannot_shift_what_goes_by_the_datas_rows(script, named):
     data, declare = ARM.tolist(), {"domain": YesNo()}
     data[1] = None
@@ -108,6 +111,32 @@ def test_a_question_that_hands_its_script_a_datum_is_not_certified():
     assert done.result == {1987}
     assert not audit(done.transcript).is_certified
     assert not audit(done.transcript, logged).is_certified
+
+
+@pytest.mark.parametrize("who", ["script", "question"])
+def test_code_that_refers_to_the_data_itself_is_not_certified(who):
+    ages = np.array([30, 51, 12])
+    asked = question(lambda age: age > ages.mean()) if who == "question" else datum
+    other = ages if who == "script" else [0, 0]
+
+    @protocol(model="full", domain=range(100))
+    async def peeking(analyst):
+        await analyst.ask(analyst.users, asked, RandomizedResponse(1.0, range(100)))
+        return other[1]
+
+    assert "refers to by a variable" in audit(peeking().run(ages).transcript).conclusion
+
+
+def test_a_memo_tells_questions_apart_by_what_they_read():
+    async def lead(analyst):
+        bar, memo = [1], Memoised(1.0, [False, True])
+        below = question(lambda value: value < bar[0])
+        for bar[0] in (1, 9):
+            await analyst.ask(analyst.users, below, memo)
+
+    for domain in (None, range(10)):
+        with pytest.raises(ScriptError, match="would repeat it"):
+            run(lead, [0, 5], declare={"domain": domain})
 
 
 def test_a_replays_headline_says_who_was_rerun():

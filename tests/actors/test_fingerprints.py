@@ -1,9 +1,13 @@
 """A replay notices an edited question, and nothing else."""
 
+import collections
+import dataclasses
 import importlib.util
 import itertools
 
+import pandas as pd
 import pytest
+import scipy.sparse
 from deniable.actors import protocol, question, replay
 from deniable.mechanisms import RandomizedResponse
 
@@ -84,7 +88,7 @@ def test_comments_layout_docstrings_and_annotations_are_no_edit(tmp_path):
 
 
 def test_a_fingerprint_is_the_same_on_every_python(tmp_path):
-    assert fingerprint_of(load(tmp_path, SCRIPT).survey()) == "875cc8c04deebb2c4ca4e8d46287498a"
+    assert fingerprint_of(load(tmp_path, SCRIPT).survey()) == "be219e8f4aa599bf26b1e6d0dea7257e"
 
 
 def test_a_file_that_was_edited_after_its_import_does_not_speak_for_the_old_code(tmp_path):
@@ -124,7 +128,7 @@ def test_two_lambdas_on_one_line_are_told_apart():
     assert (replay(transcript, ran).matches, replay(transcript, edited).matches) == (True, False)
 
 
-@pytest.mark.parametrize("leak", ["log", "cache", "last", "analyst", "owner"])
+@pytest.mark.parametrize("leak", ["log", "cache", "last", "analyst", "owner", "default"])
 def test_no_datum_goes_into_a_fingerprint(leak):
     class Study:
         def __init__(self, rows):
@@ -132,6 +136,8 @@ def test_no_datum_goes_into_a_fingerprint(leak):
 
     def fingerprints(data):
         log, cache, last, study = [], {}, None, Study(data)
+
+        defaults = collections.defaultdict(bool)
 
         def note(value):
             nonlocal last
@@ -144,6 +150,7 @@ def test_no_datum_goes_into_a_fingerprint(leak):
                     "log": lambda value: log.append(value) or True,
                     "cache": lambda value: cache.setdefault(value, True),
                     "last": lambda value: note(value) or True,
+                    "default": lambda value: defaults[value],
                     "analyst": lambda value: value < len(analyst.users),
                     "owner": lambda value: value < study.bar,
                 }[leak]
@@ -153,3 +160,32 @@ def test_no_datum_goes_into_a_fingerprint(leak):
         return [ask.inquiry.fingerprint for ask in asks]
 
     assert fingerprints([1, 2]) == fingerprints([1, 9])
+
+
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+
+
+@dataclasses.dataclass
+class Unset:
+    later: int = dataclasses.field(init=False)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        collections.namedtuple("Shirt", "size")("large"),
+        Settings(a=1),
+        Unset(),
+        scipy.sparse.csr_matrix((2, 2)),
+        pd.DataFrame({"a": [1, None]}),
+        [[[0] * 200] * 200 for _ in range(200)],
+    ],
+    ids=lambda odd: type(odd).__name__,
+)
+def test_a_question_may_refer_to_any_object(odd):
+    @protocol(model="full")
+    async def lead(analyst):
+        await analyst.ask(0, question(lambda value: odd is value), RandomizedResponse(1.0))
+
+    assert replay(lead().run([1]).transcript, lead).matches

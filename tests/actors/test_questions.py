@@ -1,12 +1,14 @@
 """Questions as tables, their trials, and their private coins."""
 
 import itertools
+import os
 import random
 
 import numpy as np
 import pytest
 from deniable.actors import (
     BudgetError,
+    DataError,
     ModelError,
     QuestionError,
     ScriptError,
@@ -25,7 +27,7 @@ from deniable.mechanisms import (
     RandomizedResponse,
     YesNo,
 )
-from deniable.transcripts import Asked
+from deniable.transcripts import Asked, Glossary
 from laws import assert_law
 from scripts import ENGINES, NEARLY_TRUE, at_most, run
 
@@ -117,8 +119,10 @@ def test_tables_stop_when_their_cells_pass_the_allowance(engine):
 
 
 @pytest.mark.parametrize("engine", ["auto", *ENGINES])
-@pytest.mark.parametrize("how", ["variable", "list", "attribute"])
-def test_a_table_follows_what_the_script_has_changed(engine, how):
+@pytest.mark.parametrize(
+    "how", ["variable", "list", "attribute", "getattr", "function", "environment"]
+)
+def test_a_table_follows_what_the_script_has_changed(engine, how, monkeypatch):
     class Settings:
         bar = 0
 
@@ -128,10 +132,15 @@ def test_a_table_follows_what_the_script_has_changed(engine, how):
             "variable": lambda value: value < bar,
             "list": lambda value: value < bars[0],
             "attribute": lambda value: value < Settings.bar,
+            "getattr": lambda value: value < getattr(Settings, "bar"),  # noqa: B009
+            "function": lambda value: value < _idle.bar,
+            "environment": lambda value: value < int(os.environ["BAR"]),
         }
         below = question(reads[how])
         for bar in (0, 9, 0, 9):
             bars[0] = Settings.bar = bar
+            monkeypatch.setattr(_idle, "bar", bar, raising=False)
+            monkeypatch.setenv("BAR", str(bar))
             said += (await analyst.ask(0, below, NEARLY_TRUE)).values.tolist()
         return said
 
@@ -140,18 +149,38 @@ def test_a_table_follows_what_the_script_has_changed(engine, how):
     )
 
 
-def test_a_private_look_up_by_id_is_not_published_as_a_table():
-    secrets = {row: row % 3 == 0 for row in range(100)}
+@pytest.mark.parametrize(("size", "domain"), [(5000, range(5000)), (30, range(30)), (200, None)])
+def test_a_private_look_up_by_id_is_refused_before_it_is_published(size, domain):
+    secrets, ids = np.arange(size) % 3 == 0, range(0, size, 2)
+    with pytest.raises(DataError, match=r"as with ids.*`secrets`") as caught:
+        ask_once(question(lambda key: secrets[key]), ids, domain)
+    glossary = Glossary(caught.value.transcript.header)
+    assert not [*caught.value.transcript.deeds(glossary), *glossary.sources]
+    as_parameter = question(lambda key, *, public: public[key])(public=secrets)
+    assert ask_once(as_parameter, ids, domain).result.values.tolist() == secrets[::2].tolist()
 
-    def published():
-        done = ask_once(question(lambda key: secrets[key]), range(100), range(100), RR, seed=1)
-        asked = next(done.transcript.events()).inquiry
-        return asked.is_table, asked.fingerprint
 
-    before = published()
-    secrets[7] = True
-    assert published() == before
-    assert not before[0]
+@pytest.mark.parametrize(
+    ("asked", "data", "domain"),
+    [
+        (question(lambda x: x.is_integer()), [1.0, 2.5], Bounds(0, 100)),
+        (question(lambda x: [True, False][x]), [0, 1], Bounds(0, 1)),
+    ],
+)
+def test_the_trial_between_bounds_allows_for_floats_or_whole_numbers(asked, data, domain):
+    assert ask_once(asked, data, domain).result.values.tolist() == [True, False]
+
+
+def test_a_script_that_catches_the_refusal_of_a_long_vector_replays():
+    bits = question(lambda value, *, count: [value > bar for bar in range(count)])
+
+    @protocol(model="full", domain=range(10), budget=3.0)
+    async def modest(analyst):
+        with pytest.raises(BudgetError):
+            await analyst.ask(analyst.users, bits(count=9), RR)
+        await analyst.ask(analyst.users, bits(count=2), RR)
+
+    assert replay(modest().run([1, 2]).transcript, modest).matches
 
 
 @both_engines
