@@ -216,8 +216,8 @@ class Code:
             self._visit_all([getattr(value, name) for name in given], is_fixed)
             return
         is_array = hasattr(kind, "__array__") and hasattr(kind, "__len__") and np.ndim(value) > 0
-        is_container = is_array or issubclass(value.__class__, _CONTAINERS)
-        is_fixed = is_fixed and issubclass(value.__class__, tuple | frozenset)
+        is_container = is_array or not {*kind.__mro__}.isdisjoint(_CONTAINERS)
+        is_fixed = is_fixed and (tuple in kind.__mro__ or kind is frozenset)
         self._values.append(("[", is_fixed))
         if is_authors or not is_container:
             self._visit_all([kind], is_fixed=True)
