@@ -23,7 +23,16 @@ from ..mechanisms import (
     YesNo,
 )
 from ._questions import expects_booleans
-from .datafiles import Cells, DataFileError, Sheet, is_missing, name_key, read_table
+from .datafiles import (
+    ORDINARY,
+    Cells,
+    DataFileError,
+    Layout,
+    Sheet,
+    is_missing,
+    name_key,
+    read_table,
+)
 from .parameters import guess
 
 Shape = Literal["column", "table", "unknown"]
@@ -76,6 +85,8 @@ def read_input(
     counts: str | None = None,
     missing: str | None = None,
     categories_from_data: bool = False,
+    layout: Layout = ORDINARY,
+    multi: str | None = None,
 ) -> Input:
     """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
     domain = None if categories_from_data else bound.domain
@@ -84,7 +95,9 @@ def read_input(
         numeric = [column for column, held in domain.items() if isinstance(held, Bounds)]
     else:
         numeric = isinstance(domain, Bounds)
-    sheet = read_table(source, wanted, counts=counts, numeric=numeric)
+    sheet = read_table(
+        source, wanted, counts=counts, numeric=numeric, layout=layout, domain=domain, multi=multi
+    )
     return input_from(
         sheet, bound, missing, chosen=bool(columns), categories_from_data=categories_from_data
     )

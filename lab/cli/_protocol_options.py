@@ -1,6 +1,7 @@
 """The options that come from protocols, and those that choose their data."""
 
 import argparse
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -15,9 +16,11 @@ from ..parameters import REQUIRED, Parameter, integer, parameters_of, real, spli
 from ._parser import Parser, UsageError, checked
 
 if TYPE_CHECKING:
+    from ..datafiles import Layout
     from ..inputs import Input
 
 _PREFIX = "parameter:"
+_READING = ("na", "sheet", "header", "no_header", "footer", "decimal", "encoding")
 
 
 def leading_names(arguments: Sequence[str]) -> list[str]:
@@ -54,6 +57,45 @@ def add_data_options(parser: Parser, *, data_help: str, users_help: str) -> None
         help="Read categories or bounds from the data. That leaks.",
     )
     add("--users", metavar="N", type=checked(integer), help=users_help)
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: Parser) -> None:
+    group = parser.add_argument_group("reading the file")
+    add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    add(
+        "--na",
+        metavar="A,B",
+        type=checked(split),
+        action="extend",
+        default=[],
+        help="Answers or codes that count as empty cells.",
+    )
+    add("--sheet", metavar="NAME", help="The worksheet to read.")
+    either("--header", metavar="N[..M]", type=checked(_lines), help="The header's line or lines.")
+    either("--no-header", action="store_true", help="There is none. Columns are called 1, 2, …")
+    add("--footer", metavar="N", type=checked(_rows), help="Drop the last N rows. 0 keeps all.")
+    add("--decimal", metavar="MARK", choices=(".", ","), help="The decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="Such as cp1251, if not UTF-8, UTF-16 or Windows-1252.")
+
+
+def layout_of(options: argparse.Namespace) -> "Layout":
+    from ..datafiles import Layout
+
+    return Layout(**{name: getattr(options, name) for name in _READING} | {"na": (*options.na,)})
+
+
+def _lines(text: str) -> tuple[int, int]:
+    span = re.fullmatch(r"([0-9]{1,9})(?:\.\.([0-9]{1,9}))?", text)
+    if not span or not 1 <= int(span[1]) <= int(span[2] or span[1]):
+        raise ValueError(f"must be a line's number, such as 3, or several as 1..2, not {text!r}.")
+    return int(span[1]), int(span[2] or span[1])
+
+
+def _rows(text: str) -> int:
+    if integer(text) < 0:
+        raise ValueError(f"must be 0 or more, not {text}.")
+    return integer(text)
 
 
 def add_network_options(parser: Parser) -> None:
@@ -73,7 +115,7 @@ def network_of(options: argparse.Namespace) -> Network:
 
 
 def check_data_options(options: argparse.Namespace) -> None:
-    for name in ("column", "counts", "missing", "categories_from_data"):
+    for name in ("column", "counts", "missing", "categories_from_data", *_READING):
         if options.data is None and getattr(options, name, None):
             raise UsageError(f"--{name.replace('_', '-')} needs a file: add --data FILE.")
 
@@ -88,6 +130,7 @@ def read_data(bound: Bound[Any], options: argparse.Namespace) -> "Input":
         counts=options.counts,
         missing=options.missing,
         categories_from_data=options.categories_from_data,
+        layout=layout_of(options),
     )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import sys
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,12 +11,14 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from ...mechanisms import Domain
 from ._cells import Cells
 from ._delimited import open_text
 from ._errors import DataFileError
 from ._excel import open_workbook
 from ._grid import Body, Grid, Header, Reading
 from ._header import choose_grid, name_key, positions_of
+from ._layout import ORDINARY, Layout
 from ._numbers import sways_decimal_mark
 from ._parquet import open_parquet
 from ._strays import Sieve
@@ -45,6 +47,9 @@ def read_table(
     *,
     counts: str | None = None,
     numeric: bool | Collection[str] = False,
+    layout: Layout = ORDINARY,
+    domain: Domain | Mapping[str, Domain] | None = None,
+    multi: str | None = None,
 ) -> Sheet:
     """Read columns from a CSV, TSV, Excel or Parquet file.
 
@@ -53,6 +58,11 @@ def read_table(
         columns: Names, in any case. Without them, all named columns but `counts` are read.
         counts: The column that says how many people each row stands for.
         numeric: The columns, or True for all, whose texts are not needed: only `Cells.array`.
+        layout: The reading options.
+        domain: What the columns may hold, for all or by name. A value of it is never taken
+            for a name, a total or a note.
+        multi: Joins the filled cells of a question that has a column for each option.
+            Without it, a person who fills several is refused.
     """
     wanted = [*columns, *([] if counts is None else [counts])]
     keys = [name_key(column) for column in wanted]
@@ -133,8 +143,9 @@ def _read_sheet(
 
     def people(position: int) -> Cells:
         column = header.names[position]
+        cells = body.columns[position]
         return Cells(
-            body.columns[position].keep(kept),
+            cells.keep(kept),
             lambda row: f"{locate(row)}, column {column!r}",
             grid.point_may_group,
         )
