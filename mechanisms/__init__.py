@@ -10,7 +10,7 @@ from ._coins import Coins
 from ._counts import NoisyCount
 from ._declared import DeclaredMechanism, mechanism
 from ._domains import RAGGED, Bounds, Categories, Domain, Text, YesNo
-from ._estimates import Z95, Estimate
+from ._estimates import LEVEL, Z95, Estimate, estimate_scores, z_of
 from ._hashing import HadamardResponse, LocalHashing
 from ._ledger import Ledger, Refusal
 from ._memoised import Memoised
@@ -30,6 +30,7 @@ from ._window import BoundedMean
 from ._wrappers import AtMost, Latch, Repeated
 
 __all__ = [
+    "LEVEL",
     "RAGGED",
     "Z95",
     "AnswerError",
@@ -84,6 +85,7 @@ __all__ = [
     "check_update",
     "encode_bits",
     "epsilon_of_rho",
+    "estimate_scores",
     "frequency_oracle",
     "is_number",
     "mechanism",
@@ -93,4 +95,5 @@ __all__ = [
     "randomizer",
     "users_needed",
     "whole",
+    "z_of",
 ]

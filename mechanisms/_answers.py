@@ -8,7 +8,7 @@ import numpy as np
 
 from ._base import Randomizer, estimate_reports
 from ._checks import Array, ParameterError
-from ._estimates import Estimate
+from ._estimates import LEVEL, Estimate
 from ._rows import Rows
 from ._sketch import Sketch
 from ._table import TableRandomizer
@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # a default, so that `receive(Answers)` passes a strict check
     E = typing_extensions.TypeVar("E", covariant=True, default=Any)
 else:
     E = TypeVar("E", covariant=True)
+
+Wanted = Iterable[Any] | Literal[True]
 
 
 @attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
@@ -44,21 +46,27 @@ class Answers(Generic[E]):
         return reports if reports.ndim <= mechanism.report_axes else mechanism.show(reports)
 
     @overload
-    def estimate(self) -> E: ...
+    def estimate(self, *, weights: Any = None, level: float = LEVEL) -> E: ...
     @overload
-    def estimate(self, *, categories: Iterable[Any] | Literal[True]) -> dict[Any, Estimate]: ...
-    def estimate(self, *, categories: Iterable[Any] | Literal[True] | None = None) -> Any:
-        """An unbiased estimate with a 95% interval; a list of them for a vector question.
+    def estimate(
+        self, *, categories: Wanted, weights: Any = None, level: float = LEVEL
+    ) -> dict[Any, Estimate]: ...
+    def estimate(
+        self, *, categories: Wanted | None = None, weights: Any = None, level: float = LEVEL
+    ) -> Any:
+        """An unbiased estimate with its interval; a list of them for a vector question.
 
         It is the mean of numeric or yes/no answers, and otherwise maps each category to its
         share. `categories` asks for the shares of the given answers, or of all with `True`.
+        `weights` has one for each answer, and `level` is that of the intervals.
         One person's answers are not independent, so pooling them does not narrow the interval.
         """
-        found, factor = self._estimate(categories), _crowding(self.users)
+        weights = None if weights is None else np.asarray(weights, float)
+        found, factor = self._estimate(categories, weights, level), _crowding(self.users, weights)
         return found if factor == 1 else _widened(found, factor)
 
-    def _estimate(self, categories: Iterable[Any] | Literal[True] | None) -> Any:
-        whole = estimate_reports(self.mechanism, self.reports)
+    def _estimate(self, categories: Wanted | None, weights: Array | None, level: float) -> Any:
+        whole = estimate_reports(self.mechanism, self.reports, weights, level)
         if categories is None:
             return whole
         inner: Any = getattr(self.mechanism, "mechanism", self.mechanism)
@@ -69,9 +77,10 @@ class Answers(Generic[E]):
         if isinstance(whole, list):
             raise ParameterError("Estimate the categories of a vector's entries one at a time.")
         if isinstance(inner, TableRandomizer):
-            shares = inner.shares_from(self.reports)
+            shares = inner.shares_from(self.reports, weights, level)
         elif isinstance(whole, Estimate):
-            shares = {False: Estimate(1 - whole.value, 1 - whole.high, 1 - whole.low), True: whole}
+            no = Estimate(1 - whole.value, 1 - whole.high, 1 - whole.low, whole.se, level)
+            shares = {False: no, True: whole}
         else:
             shares = cast(dict[Any, Estimate], whole)
         try:
@@ -118,20 +127,21 @@ class Answers(Generic[E]):
         return f"<{len(self):,} answers by {self.mechanism}>"
 
 
-def _crowding(users: Rows | None) -> float:
+def _crowding(users: Rows | None, weights: Array | None) -> float:
     """How much wider an interval must be, at worst, if some people answered more than once."""
     numbers = range(0) if users is None else users.numbers
     if isinstance(numbers, range) or (numbers[1:] > numbers[:-1]).all():
         return 1.0
-    times = np.unique(numbers, return_counts=True)[1]
-    return float(np.sqrt(np.square(times).sum() / len(numbers)))
+    weights = np.ones(len(numbers)) if weights is None else weights / weights.max()
+    own = np.bincount(np.unique(numbers, return_inverse=True)[1], weights)
+    return max(1.0, float(np.sqrt(np.square(own).sum() / np.square(weights).sum())))
 
 
 def _widened(found: Any, factor: float) -> Any:
     if isinstance(found, Estimate):
         value = found.value
         low, high = (value + factor * (end - value) for end in (found.low, found.high))
-        return Estimate(value, low, high)
+        return Estimate(value, low, high, found.se and factor * found.se, found.level)
     if found.__class__ is dict:
         return {name: _widened(each, factor) for name, each in found.items()}
     return [_widened(each, factor) for each in found] if found.__class__ is list else found

@@ -14,6 +14,7 @@ import numpy as np
 from ._budgets import Cost
 from ._checks import Array, ParameterError
 from ._coins import Coins
+from ._estimates import LEVEL
 from ._mixing import Mixer
 from ._row_coins import RowCoins
 from ._rows import Rows
@@ -111,6 +112,10 @@ class Randomizer(Mechanism, Generic[E]):
     def estimate_from(self, reports: Array) -> E:
         """The estimate from one or more reports, one answer each."""
 
+    def estimate_weighted(self, reports: Array, weights: Array | None, level: float) -> E:
+        """`estimate_from` with a weight for each report, if any, and intervals at this level."""
+        raise ParameterError(f"{self} takes no weights, and no level but 0.95.")
+
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
         """ln P(report | code), a row for each report and a column for each code.
 
@@ -176,15 +181,19 @@ class Randomizer(Mechanism, Generic[E]):
         return estimate_reports(self, self.accept(_sized(values)))
 
 
-def estimate_reports(randomizer: Randomizer[Any], reports: Array) -> Any:
+def estimate_reports(
+    randomizer: Randomizer[Any], reports: Array, weights: Array | None = None, level: float = LEVEL
+) -> Any:
     if not len(reports):
         raise NoAnswersError(
             "There are no answers to estimate from, and at least 1 is needed. Under dropouts, "
             "check `if answers:` first, or ask more users."
         )
     if reports.ndim > 1 + randomizer.report_axes:
-        return [randomizer.estimate_from(entry) for entry in reports.swapaxes(0, 1)]
-    return randomizer.estimate_from(reports)
+        return [estimate_reports(randomizer, one, weights, level) for one in reports.swapaxes(0, 1)]
+    if weights is None and level == LEVEL:
+        return randomizer.estimate_from(reports)
+    return randomizer.estimate_weighted(reports, weights, level)
 
 
 class NoAnswersError(ValueError):

@@ -7,6 +7,7 @@ that it does not. So counting supporters is all that estimation takes.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from ._base import NoAnswersError, Randomizer
 from ._budgets import Cost
 from ._checks import Array, ParameterError, whole
 from ._domains import Categories
-from ._estimates import Estimate, estimate_shares
+from ._estimates import LEVEL, Estimate, estimate_scores, estimate_shares
 
 E = TypeVar("E", covariant=True)
 Shares = dict[Any, Estimate]
@@ -83,13 +84,28 @@ class Oracle(Randomizer[E]):
     def estimate_from(self, reports: Array) -> E:
         return cast(E, self.estimate_counts(self.count(reports), len(reports)))
 
-    def estimate_counts(self, counts: Sequence[int] | Array, total: int) -> Shares:
+    def estimate_weighted(self, reports: Array, weights: Array | None, level: float) -> E:
+        if weights is None:
+            return cast(E, self.estimate_counts(self.count(reports), len(reports), level))
+        q, gap = self.rates
+        ends = -q / gap, (1 - q) / gap
+
+        def share(code: int) -> Estimate:
+            scores = np.where(self.supports(reports, np.array([code]))[:, 0], ends[1], ends[0])
+            return estimate_scores(scores, *ends, two_valued=True, weights=weights, level=level)
+
+        return cast(E, {category: share(code) for code, category in enumerate(self.options)})
+
+    def estimate_counts(
+        self, counts: Sequence[int] | Array, total: int, level: float = LEVEL
+    ) -> Shares:
         """Every category's share, from the `count` of `total` reports."""
         if not whole("total", total, least=0):
             raise NoAnswersError("There are no reports to estimate from, and at least 1 is needed.")
         given, size = np.asarray(counts), len(self.options)
         if given.shape != (size,) or not ((given >= 0) & (given <= total)).all():
             raise ParameterError(f"counts must be {size:,} numbers from 0 to {total:,}: {given}.")
-        columns = estimate_shares(given, total, *self.rates)
-        estimates = map(Estimate, *(column.tolist() for column in columns))
+        columns = estimate_shares(given, total, *self.rates, level)
+        lists = (repeat(None) if column is None else column.tolist() for column in columns)
+        estimates = map(Estimate, *lists, repeat(level))
         return dict(zip(self.options, estimates, strict=True))

@@ -125,6 +125,10 @@ class RandomizedResponse(Oracle[E]):
             return super().estimate_from(reports)
         return cast(E, _share(int(np.count_nonzero(reports)), len(reports), self._ticks))
 
+    def estimate_weighted(self, reports: Array, weights: Array | None, level: float) -> E:
+        shares: Any = super().estimate_weighted(reports, weights, level)
+        return shares[True] if self.categories is None else shares
+
 
 @lru_cache(1024)  # a bandit estimates from one answer, round after round
 def _share(yes: int, total: int, ticks: int) -> Estimate:

@@ -15,7 +15,7 @@ from ._base import Randomizer, as_call
 from ._budgets import Cost
 from ._checks import Array, ParameterError, is_number
 from ._domains import Categories
-from ._estimates import Estimate, estimate_mean
+from ._estimates import LEVEL, Estimate, estimate_mean, estimate_scores
 from ._mixing import Mixer, stack_as
 from ._row_coins import RowCoins
 
@@ -127,14 +127,24 @@ class TableRandomizer(Randomizer[Any]):
         return self._scores(np.eye(len(self.inputs))).T
 
     def estimate_from(self, reports: Array) -> Any:
-        if self._mean_scores is None:
-            return self.shares_from(reports)
-        return estimate_mean(self._mean_scores, np.bincount(reports, minlength=len(self.outputs)))
+        return self.estimate_weighted(reports, None, LEVEL)
 
-    def shares_from(self, reports: Array) -> dict[Any, Estimate]:
-        counts = np.bincount(reports, minlength=len(self.outputs))
+    def estimate_weighted(self, reports: Array, weights: Array | None, level: float) -> Any:
+        if self._mean_scores is None:
+            return self.shares_from(reports, weights, level)
+        return estimate_mean(self._mean_scores, reports, weights, level)
+
+    def shares_from(
+        self, reports: Array, weights: Array | None = None, level: float = LEVEL
+    ) -> dict[Any, Estimate]:
         pairs = zip(self.inputs, self._share_scores, strict=True)
-        return {value: estimate_mean(scores, counts) for value, scores in pairs}
+        if weights is not None:
+            return {value: estimate_mean(own, reports, weights, level) for value, own in pairs}
+        counts = np.bincount(reports, minlength=len(self.outputs))
+        return {
+            value: estimate_scores(own, own.min(), own.max(), counts=counts, level=level)
+            for value, own in pairs
+        }
 
 
 def randomizer(

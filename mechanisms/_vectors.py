@@ -12,7 +12,7 @@ from ._bits import tally
 from ._budgets import Cost
 from ._checks import AnswerError, Array, ParameterError, check_epsilon, positive, whole
 from ._coins import Coins
-from ._estimates import Z95, Estimate, estimate_mean
+from ._estimates import Z95, Estimate, estimate_mean, estimate_scores
 from ._reports import numbers, whole_numbers
 from ._row_coins import RowCoins
 from ._window import BoundedMean, check_bounds, positions
@@ -111,13 +111,27 @@ class BoxMean(Randomizer[list[Estimate]]):
 
     def estimate_from(self, reports: Array) -> list[Estimate]:
         said = tally(reports.reshape(-1), self._outputs).reshape(len(self.low), -1)
-        # Whoever did not pick a coordinate scores its middle.
         counts = np.column_stack([said, len(reports) - said.sum(axis=1)])
-        scores = np.append(self.each.scores * (len(self.low) / self.picks), 0.0)
         return [
-            estimate_mean((low + high) / 2 + (high - low) / 2 * scores, row)
-            for low, high, row in zip(self.low, self.high, counts, strict=True)
+            estimate_scores(own, own.min(), own.max(), counts=row)
+            for own, row in zip(self._scores(), counts, strict=True)
         ]
+
+    def estimate_weighted(
+        self, reports: Array, weights: Array | None, level: float
+    ) -> list[Estimate]:
+        chosen, said = np.divmod(reports.astype(np.int64), self.each.outputs)
+        unpicked = self.each.outputs
+        return [
+            estimate_mean(own, np.where(chosen == at, said, unpicked).min(axis=1), weights, level)
+            for at, own in enumerate(self._scores())
+        ]
+
+    def _scores(self) -> list[Array]:
+        """For each coordinate, the score of each report. Last, its middle: for not picking it."""
+        scores = np.append(self.each.scores * (len(self.low) / self.picks), 0.0)
+        ends = zip(self.low, self.high, strict=True)
+        return [(low + high) / 2 + (high - low) / 2 * scores for low, high in ends]
 
 
 @attrs.frozen(repr=False)
@@ -209,7 +223,7 @@ class BallMean(Randomizer[list[Estimate]]):
         # Whatever the data, a score's mean square is the same in every coordinate.
         half = Z95 * self.score_length / math.sqrt(self.dimensions * len(reports))
         means: list[float] = (total * (self.score_length / len(reports))).tolist()
-        return [Estimate(mean, mean - half, mean + half) for mean in means]
+        return [Estimate(mean, mean - half, mean + half, half / Z95) for mean in means]
 
 
 def _lengths(vectors: Array) -> Array:

@@ -14,7 +14,6 @@ import attrs
 import numpy as np
 
 from ._base import Randomizer
-from ._bits import tally
 from ._budgets import Cost
 from ._checks import Array, ParameterError, check_epsilon, whole
 from ._domains import Bounds
@@ -146,7 +145,10 @@ class BoundedMean(Randomizer[Estimate]):
         return whole_numbers(values, (), self.outputs, rule)
 
     def estimate_from(self, reports: Array) -> Estimate:
-        return estimate_mean(self.scores, tally(reports, self.outputs))
+        return estimate_mean(self.scores, reports)
+
+    def estimate_weighted(self, reports: Array, weights: Array | None, level: float) -> Estimate:
+        return estimate_mean(self.scores, reports, weights, level)
 
 
 def positions(values: Array, low: Any, high: Any, steps: int) -> Array:

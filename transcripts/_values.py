@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from .. import mechanisms
-from ..mechanisms import Array, Mechanism, Rows, as_call
+from ..mechanisms import LEVEL, Array, Estimate, Mechanism, Rows, as_call
 from ._arrays import pack_numbers, unpack_numbers
 from ._errors import TranscriptError, UnrecordableError
 
@@ -92,6 +92,10 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
     if _LIBRARY.get(kind.__name__) is kind:
         given = [field.alias for field in attrs.fields(cast(Any, kind)) if field.init]
         fields = {name: getattr(value, name) for name in given}
+        if kind is Estimate:  # so that it packs as it did before it had these two
+            del fields["se"]
+            if value.level == LEVEL:
+                del fields["level"]
         return ["library", kind.__name__, pack_named(fields, known, depth)]
     if issubclass(kind, Foreign):
         if value.fields is None:

@@ -78,7 +78,7 @@ def _some(first: list[str], total: int) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it. An estimate becomes `{"value", "low", "high"}`."""
+    """A value as JSON can hold it. An estimate becomes `{"value", "se", "low", "high"}`."""
     kind: type[Any] = value.__class__
     if value is None or kind in (bool, int, str):
         return value
@@ -90,6 +90,8 @@ def plain(value: Any) -> Any:
         return plain(shown_values(value))
     if issubclass(kind, np.ndarray | np.generic):
         return value.tolist() if value.dtype.kind in "biuU" else plain(value.tolist())
+    if kind is Estimate:
+        return {name: plain(getattr(value, name)) for name in ("value", "se", "low", "high")}
     if kind is Each or kind is Categories:
         return plain(value.values)
     if issubclass(kind, Rows) and isinstance(value.numbers, range):

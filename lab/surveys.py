@@ -1,0 +1,375 @@
+"""A survey's public columns: who is kept, in which group, with what weight, as which person.
+
+No ε covers these columns, so none may be private too. Whoever has an empty cell in one of them
+takes no part. `run` and `decode` share all that is here.
+"""
+
+import argparse
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ..actors import DataError
+from ..actors.data import Table, as_data, distinct
+from ..mechanisms import LEVEL, AnswerError, Array, Categories, ParameterError, z_of
+from .datafiles import Cells, DataFileError, Sheet, name_key
+from .parameters import real, split
+
+MOST_GROUPS = 1000
+
+
+@attrs.frozen
+class Condition:
+    """A column holds one of the `values`, or if `negated` none of them."""
+
+    column: str
+    values: tuple[str, ...]
+    negated: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        column, sign, values = text.partition("=")
+        name = column.removesuffix("!").strip()
+        try:
+            if sign and name and not name.endswith(("<", ">")):
+                return cls(name, tuple(split(values.removeprefix("="))), column.endswith("!"))
+        except ValueError:
+            pass
+        raise ParameterError(f"--where must look like COLUMN=A,B or COLUMN!=A, not {text!r}.")
+
+    def __str__(self) -> str:
+        return f"{self.column}{'!=' if self.negated else '='}{','.join(self.values)}"
+
+
+def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def _conditions(given: str | Iterable[str | Condition] | None) -> tuple[Condition, ...]:
+    each = (given,) if isinstance(given, str) else given or ()
+    return tuple(c if isinstance(c, Condition) else Condition.parse(c) for c in each)
+
+
+@attrs.frozen(kw_only=True)
+class SurveyOptions:
+    """The options as they were given. `by`, `where`, `weights` and `person` name columns."""
+
+    by: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    where: tuple[Condition, ...] = attrs.field(default=(), converter=_conditions)
+    weights: str | None = None
+    person: str | None = None
+    multi: str | None = None
+    level: float = LEVEL
+
+    def __attrs_post_init__(self) -> None:
+        z_of(self.level)
+        if self.multi == "":
+            raise ParameterError("--multi needs a separator that is not empty, such as ';'.")
+        shown = [*self.by, *_names(self.weights)]
+        if self.person is not None and name_key(self.person) in map(name_key, shown):
+            raise ParameterError(
+                f"--person keeps {self.person!r} secret, but --by or --weights would publish it. "
+                "Name another column."
+            )
+
+    @property
+    def roles(self) -> list[tuple[str, str]]:
+        """Each option with a column that it names."""
+        named = {
+            "--by": self.by,
+            "--where": [condition.column for condition in self.where],
+            "--weights": _names(self.weights),
+            "--person": _names(self.person),
+        }
+        return [(option, column) for option, columns in named.items() for column in columns]
+
+    @property
+    def columns(self) -> list[str]:
+        """The public columns, each once: read them along with the private ones."""
+        return list({name_key(column): column for _, column in self.roles}.values())
+
+    def check_apart(self, private: Iterable[str]) -> None:
+        """Refuse a public column that is private too. Call it before reading a file."""
+        keys = set(map(name_key, private))
+        for option, column in self.roles:
+            if name_key(column) in keys:
+                raise ParameterError(
+                    f"{column!r} is a private column, and {option} would make it public, which no "
+                    f"ε covers. Give {option} another column."
+                )
+
+    @property
+    def caveats(self) -> list[str]:
+        """What `by`, `where` and `weights` make public, in sentences."""
+        said: list[str] = []
+        if self.by:
+            said.append(f"each participant's group ({', '.join(self.by)})")
+        if self.where:
+            said.append(f"who meets the condition ({' and '.join(map(str, self.where))})")
+        if self.weights is not None:
+            said.append(f"each weight ({self.weights}), which may betray age or region")
+        caveats = [f"Public, and not covered by ε: {'; '.join(said)}."] if said else []
+        if self.weights is not None:
+            caveats.append("Weighted standard errors and intervals ignore strata and clusters.")
+        return caveats
+
+
+def add_survey_options(parser: argparse.ArgumentParser) -> None:
+    about = "The first four name public columns, which ε does not cover."
+    add = parser.add_argument_group("survey", about).add_argument
+    add("--by", metavar="NAME", action="append", help="A result for each group. Repeatable.")
+    add(
+        "--where",
+        metavar="NAME=A,B",
+        action="append",
+        help="Keep those rows, or with != the others. Repeatable.",
+    )
+    add("--weights", metavar="NAME", help="The column of survey weights, all above 0.")
+    add("--person", metavar="NAME", help="The column that says which rows are one person's.")
+    add(
+        "--multi",
+        metavar="SEP",
+        nargs="?",
+        const=";",
+        help="A cell lists several categories, split at SEP. [default: ;]",
+    )
+    add("--level", metavar="P", help="The level of the intervals. [default: 0.95]")
+
+
+def survey_options(options: argparse.Namespace) -> SurveyOptions:
+    """What was typed for the options of `add_survey_options`, checked."""
+    try:
+        level = LEVEL if options.level is None else real(options.level)
+    except ValueError:
+        raise ParameterError(f"--level must be a number like 0.9, not {options.level!r}.") from None
+    named = {name: getattr(options, name) for name in ("by", "where", "weights", "person", "multi")}
+    return SurveyOptions(**named, level=level)
+
+
+@attrs.frozen(eq=False)
+class Selection:
+    """What the public columns say. `groups`, `weights` and `persons` follow `rows`.
+
+    Attributes:
+        rows: The rows that meet the conditions and have no empty public cell, in order.
+        blank: The rows that are left out for an empty public cell alone.
+        labels: The groups' names, sorted; empty without `by`.
+        groups: Each row's place in `labels`.
+        persons: Each row's person, numbered from 0 in order of appearance.
+        skipped: How many people, of those in `blank`, have no row left.
+    """
+
+    rows: Array
+    blank: Array
+    labels: list[Any]
+    groups: Array | None
+    weights: Array | None
+    persons: Array | None
+    skipped: int
+
+
+def select(options: SurveyOptions, source: Any, counts: Any = None) -> Selection:
+    """Check the public columns of a `Sheet`, or of any table that `run` takes, and apply them.
+
+    A sheet brings its own `counts`.
+    """
+    columns = _Columns(source)
+    counts = source.counts if isinstance(source, Sheet) else counts
+    if counts is not None and options.person is not None:
+        raise ParameterError(
+            "With --counts a row stands for several people, and with --person for part of one. "
+            "Give only one of them."
+        )
+    kept, empty = np.ones(columns.size, bool), np.zeros(columns.size, bool)
+    for condition in options.where:
+        meets, is_empty = _meeting(condition, *columns.coded(condition.column))
+        kept &= meets | is_empty
+        empty |= is_empty
+    by = [columns.coded(name) for name in options.by]
+    ids = None if options.person is None else columns.coded(options.person)
+    for values, codes in [*by, *([ids] if ids else [])]:
+        empty |= np.array([value is None for value in values], bool)[codes]
+    weights = None if options.weights is None else columns.numbers(options.weights)
+    if weights is not None:
+        empty |= np.isnan(weights)
+    rows, blank = np.flatnonzero(kept & ~empty), np.flatnonzero(kept & empty)
+    if not len(rows):
+        raise DataError(f"No row is left after {', '.join(dict(options.roles))}. Keep more rows.")
+    if weights is not None:
+        weights = weights[rows]
+        for at in np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))[:1].tolist():
+            complaint = (
+                f"a weight must be a finite number above 0, not {weights[at]:g}. "
+                f"To leave such rows out, add --where '{options.weights}!={weights[at]:g}'."
+            )
+            raise columns.refusal(rows[at], options.weights, complaint)
+    labels, groups = _grouped([(values, codes[rows]) for values, codes in by])
+    if ids is None:
+        skipped = len(blank) if counts is None else int(np.asarray(counts)[blank].sum())
+        return Selection(rows, blank, labels, groups, weights, None, skipped)
+    _, first, inverse = np.unique(ids[1][rows], return_index=True, return_inverse=True)
+    for option, held in (("--by", groups), ("--weights", weights)):
+        for row in () if held is None else rows[held != held[first][inverse]][:1]:
+            complaint = (
+                f"this person has another value for {option} in an earlier row, but with --person "
+                "each must have just one. Keep one wave with --where, or correct the data."
+            )
+            raise columns.refusal(row, options.person, complaint)
+    lost = ids[1][blank]
+    nameless = np.array([value is None for value in ids[0]], bool)[lost]
+    skipped = int(nameless.sum()) + len(np.setdiff1d(lost[~nameless], ids[1][rows]))
+    return Selection(
+        rows, blank, labels, groups, weights, first.argsort().argsort()[inverse], skipped
+    )
+
+
+def sets_of(
+    source: Any,
+    column: str,
+    categories: Categories,
+    separator: str,
+    *,
+    rows: Array,
+    missing: Any = None,
+) -> tuple[Array, Array]:
+    """For each of `rows`, whether its cell lists each category; and whether it is empty.
+
+    A cell is text with `separator` between its items, or in Python a list or set. An empty
+    list chooses nothing, but an empty text is no answer, unless `missing` stands in for it.
+    """
+    columns = _Columns(source)
+    values, codes = columns.coded(column)
+    codes = codes[rows]
+    chosen, empty = np.zeros((len(values), len(categories)), bool), np.zeros(len(values), bool)
+    for at in np.sort(np.unique(codes, return_index=True)[1]).tolist():
+        cell: Any = missing if values[codes[at]] is None else values[codes[at]]
+        empty[codes[at]] = cell is None
+        if isinstance(cell, str):
+            items: Any = filter(None, map(str.strip, cell.split(separator)))
+        else:
+            items = () if cell is None else cell if hasattr(cell, "__iter__") else [cell]
+        try:
+            chosen[codes[at], [categories.code(categories.parse(item)) for item in items]] = True
+        except AnswerError as error:
+            complaint = f"{error}. Add it to --categories, or give --multi the right separator."
+            raise columns.refusal(rows[at], column, complaint) from None
+    return chosen[codes], empty[codes]
+
+
+class _Columns:
+    """A sheet's columns or a table's, by name in any case."""
+
+    def __init__(self, source: Any) -> None:
+        self._sheet = source if isinstance(source, Sheet) else None
+        table = self._sheet or as_data(source)
+        if not isinstance(table, Sheet | Table):
+            raise DataError("Columns can be named only in a table, such as a dict of columns.")
+        self._held: Mapping[str, Any] = table.columns
+        first = next(iter(self._held.values()))
+        self.size = len(first.codes if self._sheet else first)
+
+    def _find(self, name: str) -> Any:
+        return self._held[column_called(name, self._held)]
+
+    def coded(self, name: str) -> tuple[list[Any], Array]:
+        """The distinct values, with `None` for an empty cell, and each row's place among them."""
+        column = self._find(name)
+        if isinstance(column, Cells):
+            return list(column.labels), column.codes
+        if not self.size:
+            return [], np.empty(0, int)
+        first, spread = distinct(*column.coded)
+        values = [_tidy(value) for value in column.plain(first)]
+        if not all(isinstance(value, str | int | float | None) for value in values):
+            return values, spread(np.arange(len(values)))
+        place = {value: at for at, value in enumerate(dict.fromkeys(values))}  # 7 is 7.0
+        return list(place), spread(np.array([place[value] for value in values]))
+
+    def numbers(self, name: str) -> Array:
+        if isinstance(column := self._find(name), Cells):
+            return column.array().astype(float)
+        values, codes = self.coded(name)
+        wrong = np.array([not isinstance(value, int | float | None) for value in values], bool)
+        for row in np.flatnonzero(wrong[codes])[:1]:
+            raise self.refusal(row, name, f"{values[codes[row]]!r} is not a number.")
+        return np.array(values, float)[codes]
+
+    def refusal(self, row: Any, column: str | None, complaint: str) -> Exception:
+        if self._sheet is None:
+            return DataError(complaint, int(row), column)
+        return DataFileError(f"{self._sheet.locate(int(row))}, column {column!r}: {complaint}")
+
+
+def column_called(name: str, names: Collection[str]) -> str:
+    """The one of `names` that is meant: this very one, or else the only one like it."""
+    alike = [name] if name in names else [n for n in names if name_key(n) == name_key(name)]
+    if len(alike) != 1:
+        raise DataError(f"The table has no column {name!r}, only {', '.join(names)}.")
+    return alike[0]
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip()) or None
+    if isinstance(value, float):  # one empty cell turns a column of whole numbers into floats
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    return value
+
+
+def _key(value: Any) -> str:
+    """Values match whatever their case, and 2.0 is 2; but 007 is not 7."""
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", str(value).casefold())
+
+
+def _meeting(condition: Condition, values: list[Any], codes: Array) -> tuple[Array, Array]:
+    keys = [None if value is None else _key(value) for value in values]
+    wanted = {_key(_tidy(value)): value for value in condition.values}
+    for absent in (value for key, value in wanted.items() if key not in keys):
+        # A slip of the pen would else keep or drop the wrong people in silence.
+        raise DataError(
+            f"--where {condition}: no row has {absent!r} in the column {condition.column!r}. "
+            "Check its spelling, or take it out of the condition."
+        )
+    meets = np.array([(key in wanted) != condition.negated for key in keys], bool)
+    return meets[codes], np.array([key is None for key in keys], bool)[codes]
+
+
+def _in_order(text: str) -> tuple[float, list[Any]]:
+    """Numbers by size, and then texts, with "wave 2" before "wave 10"."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    is_numeric = re.fullmatch(r"-?[0-9]*\.?[0-9]+", text)
+    natural = [int(part) if at % 2 else part for at, part in enumerate(parts)]
+    return float(text) if is_numeric else math.inf, [natural, text]
+
+
+def _grouped(columns: Sequence[tuple[list[Any], Array]]) -> tuple[list[Any], Array | None]:
+    """The groups' sorted names, and each row's group. Several columns cross."""
+    names: list[tuple[Any, ...]] = [()]
+    groups: Array | None = None
+    for values, codes in columns:
+        used = np.unique(codes).tolist()
+        spelled = {_key(values[code]): values[code] for code in reversed(used)}
+        place = {key: at for at, key in enumerate(sorted(spelled, key=_in_order))}
+        own = np.zeros(len(values), np.int64)
+        own[used] = [place[_key(values[code])] for code in used]
+        pairs = own[codes] if groups is None else groups * len(place) + own[codes]
+        found, groups = np.unique(pairs, return_inverse=True)
+        if len(found) > MOST_GROUPS:
+            raise DataError(
+                f"--by makes {len(found):,} groups, past the limit of {MOST_GROUPS:,}. "
+                "Group by a column with fewer values."
+            )
+        labels = [spelled[key] for key in place]
+        labels = [each if isinstance(each, str | int | float) else str(each) for each in labels]
+        names = [(*names[p // len(place)], labels[p % len(place)]) for p in found.tolist()]
+    if groups is None:
+        return [], None
+    joined = [name[0] if len(name) == 1 else " / ".join(map(str, name)) for name in names]
+    if len(set(joined)) < len(joined):
+        raise DataError("Two groups of --by would have one name. Take ' / ' out of their values.")
+    return joined, groups
