@@ -10,8 +10,9 @@ from ._private_views import PrivateView
 from ._protocol import Bound, Protocol, protocol
 from ._questions import Question, datum, each, question
 from ._replay import Difference, Replay, replay
-from ._results import Comparison, Instance, Run
+from ._results import Comparison, Instance, Run, check_weighs_truth
 from ._roles import Actor, Analyst, Curator, Functionality, Party, User, functionality, on_message
+from ._survey import Roster, Survey, check_honoured
 from .data import Coded
 
 __all__ = [
@@ -39,10 +40,14 @@ __all__ = [
     "QuestionError",
     "Replay",
     "Request",
+    "Roster",
     "Run",
     "ScriptError",
+    "Survey",
     "User",
     "Users",
+    "check_honoured",
+    "check_weighs_truth",
     "datum",
     "each",
     "functionality",

@@ -13,6 +13,7 @@ from ..transcripts.records import Header, Model
 from ._errors import ModelError
 from ._network import Network
 from ._plan import Plan, Script
+from ._survey import Roster
 
 Engine = Literal["auto", "tasks", "batch"]
 Location = str | os.PathLike[str]
@@ -39,6 +40,7 @@ class Options(TypedDict, total=False):
         categories_from_data: Read `categories`, or `low` and `high`, from the data. That leaks.
         views: Parties whose private views to keep in `run.views`: names, or `{name: file}`.
         instruments: trio instruments that watch the run's tasks.
+        roster: A survey's public columns, as `deniable.lab.run_survey` prepares them.
     """
 
     counts: Any
@@ -53,6 +55,7 @@ class Options(TypedDict, total=False):
     categories_from_data: bool
     views: Wanted | None
     instruments: Sequence[trio.abc.Instrument]
+    roster: Roster | None
 
 
 @attrs.frozen(kw_only=True)
@@ -69,6 +72,7 @@ class Settings:
     categories_from_data: bool = False
     views: Wanted | None = None
     instruments: Sequence[trio.abc.Instrument] = ()
+    roster: Roster | None = None
 
 
 def model_of(plan: Plan, wanted: Model | None) -> Model:

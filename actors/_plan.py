@@ -18,10 +18,11 @@ Hook = Callable[..., Any]
 
 _SUPPLIED = {
     "instance": {"users", "coins"},
-    "truth": {"data", "counts"},
+    "check": {"users"},
+    "truth": {"data", "counts", "unclipped", "row_weights"},
     "leaks": {"data"},
     "notices": {"data", "counts", "result"},
-    "error": {"result", "truth", "data", "counts"},
+    "error": {"result", "truth", "data", "counts", "unclipped", "row_weights"},
 }
 """What the runtime gives these hooks. They run outside the protocol, and are not recorded."""
 _BUILT_IN = f"{__name__.partition('.')[0]}.protocols."
@@ -63,6 +64,13 @@ class Plan:
                 is_trusted = getattr(script, "is_functionality", False)
                 roles.setdefault(name, "functionality" if is_trusted else "server")
         return roles
+
+    @property
+    def weighs_truth(self) -> bool:
+        """Whether its truth and error are right for rows that count unequally."""
+        named = [named_parameters(h) for h in map(self.hooks.get, ("truth", "error")) if h]
+        seeing = (names for names in named if names.keys() & {"data", "unclipped"})
+        return all("row_weights" in names for names in seeing)
 
     @cached_property
     def public_parameters(self) -> dict[str, inspect.Parameter]:

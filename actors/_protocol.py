@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
 import attrs
@@ -18,6 +18,7 @@ from ._results import Instance, Run
 from ._roles import Actor
 from ._run import Launch
 from ._scheduler import off_loop
+from ._survey import Honoured
 from .data import Domains, as_data, as_domain, holding_of, taking_part
 
 R = TypeVar("R", covariant=True)
@@ -185,6 +186,8 @@ def protocol(
     error: Hook | None = None,
     leaks: Hook | None = None,
     notices: Hook | None = None,
+    check: Hook | None = None,
+    honours: Sequence[Honoured] = (),
 ) -> Callable[[Callable[..., Awaitable[T]]], Protocol[T]]:
     """Mark the leading script, whose return value is the result and ends the run.
 
@@ -203,12 +206,16 @@ def protocol(
         notes: Sentences on what the run assumes or leaks, or a hook that gives them. They go into
             the transcript, and every report shows them.
         instance: Makes sample data, or an `Instance`. It may name `users` and `coins`.
-        truth: The answer without privacy. It may name `data` and `counts`.
-        error: Scores a result, 0 being perfect. It may name `result`, `truth`, `data` and `counts`.
+        truth: The answer without privacy. It may name `data` and `counts`; `unclipped`, the data
+            before bounds applied; and `row_weights`, how much each row counts, or `None`.
+        error: Scores a result, 0 being perfect. It may name `result`, `truth`, and all those.
         leaks: What a party may learn of the `data` besides the result. The view test compares only
             inputs that agree on it. A protocol that claims no privacy returns `data` itself.
         notices: Sentences for the data's holder alone, where the data breaks an assumption of the
             method. It is called after the run, and may name `data`, `counts` and `result`.
+        check: Raises `ParameterError` before a run that would be useless. It may name `users`,
+            their number in the smallest group. Replays and audits skip it.
+        honours: Which of "by", "weights", "level" and "multi" the script takes from its `Survey`.
     """
     if model not in MODELS:
         raise ParameterError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
@@ -235,7 +242,7 @@ def protocol(
             _check_script(name, each)
         hooks = {"neighbours": neighbours, "domain": domain, "budget": budget, "notes": notes}
         hooks |= {"instance": instance, "truth": truth, "error": error}
-        hooks |= {"leaks": leaks, "notices": notices}
+        hooks |= {"leaks": leaks, "notices": notices, "check": check, "honours": honours}
         return Protocol(Plan(script.__name__.replace("_", "-"), model, guarded, scripts, hooks))
 
     return decorate

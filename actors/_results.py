@@ -9,11 +9,12 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import attrs
 import numpy as np
 
-from ..mechanisms import Estimate, ParameterError
+from ..mechanisms import Array, Estimate, ParameterError
 from ..transcripts import Transcript, brief
 from ._plan import Plan, named_parameters
 from ._private_views import PrivateView
-from .data import Holdings
+from ._survey import Enrolment, Survey
+from .data import Data, Holdings
 
 R = TypeVar("R", covariant=True)
 UNKNOWN: Any = ...
@@ -101,9 +102,16 @@ def distance(result: Any, truth: Any) -> float:
 
 
 def compare_with_truth(
-    plan: Plan, values: Mapping[str, Any], holdings: Holdings, truth: Any, result: Any
+    plan: Plan,
+    values: Mapping[str, Any],
+    holdings: Holdings,
+    truth: Any,
+    result: Any,
+    row_weights: Array | None = None,
 ) -> Comparison:
-    call = partial(call_on_data, plan, values, holdings)
+    if row_weights is not None:
+        check_weighs_truth(plan)
+    call = partial(call_on_data, plan, values, holdings, row_weights=row_weights)
     if truth is UNKNOWN and plan.hooks["truth"] is None and plan.hooks["error"] is None:
         raise ParameterError(
             f"{plan.name} has no truth= hook, so there is nothing to compare with."
@@ -118,13 +126,70 @@ def compare_with_truth(
     return Comparison(truth, float(error))
 
 
+def check_weighs_truth(plan: Plan) -> None:
+    if not plan.weighs_truth:
+        raise ParameterError(
+            f"The truth of {plan.name} counts every row alike, so it is not the truth under "
+            "--person or --weights. Leave out --compare."
+        )
+
+
+def compare_survey(
+    plan: Plan, values: Mapping[str, Any], enrolment: Enrolment, result: Any
+) -> Comparison:
+    """By group, the truth maps each to its own, and the error is the mean of theirs."""
+    whole, shares = enrolment.population, enrolment.shares
+    compare = partial(compare_with_truth, plan, values)
+    found = {
+        label: compare(
+            {None: whole.take(rows)},
+            UNKNOWN,
+            result[label],
+            shares if shares is None else shares[rows],
+        )
+        for label, rows in _members(enrolment.population_survey).items()
+    }
+    if not found:
+        return compare({None: whole}, UNKNOWN, result, shares)
+    error = math.fsum(each.error for each in found.values()) / len(found)
+    return Comparison({label: each.truth for label, each in found.items()}, error)
+
+
+def notices_of(
+    plan: Plan, values: Mapping[str, Any], holdings: Holdings, survey: Survey, result: Any
+) -> list[str]:
+    """What the `notices=` hook says; if it judges the result, of each group's."""
+    if not (survey.labels and "result" in named_parameters(plan.hooks["notices"])):
+        return sentences(call_on_data(plan, values, holdings, "notices", result=result))
+    return [
+        f"{label}: {said}"
+        for label, rows in _members(survey).items()
+        for said in notices_of(
+            plan, values, {None: holdings[None].take(rows)}, Survey(), result[label]
+        )
+    ]
+
+
+def _members(survey: Survey) -> dict[Any, Array]:
+    return {label: np.flatnonzero(survey.groups == at) for at, label in enumerate(survey.labels)}
+
+
+def sentences(said: Any) -> list[str]:
+    return [said] if isinstance(said, str) else [*(said or ())]
+
+
 def call_on_data(
     plan: Plan, values: Mapping[str, Any], holdings: Holdings, name: str, **more: Any
 ) -> Any:
     names = named_parameters(plan.hooks[name])
-    held = [
-        h if "counts" in names or "data" not in names else h.expanded() for h in holdings.values()
-    ]
-    data = [each.data.arrays(slice(None)) for each in held]
-    supplied = {"data": tuple(data) if len(data) > 1 else data[0], "counts": held[0].counts}
+    expands = "counts" not in names and names.keys() & {"data", "unclipped"}
+    held = [each.expanded() if expands else each for each in holdings.values()]
+
+    def arrays(columns: list[Data]) -> Any:
+        data = [each.arrays(slice(None)) for each in columns]
+        return tuple(data) if len(data) > 1 else data[0]
+
+    supplied = {"data": arrays([each.data for each in held]), "counts": held[0].counts}
+    if "unclipped" in names:
+        supplied["unclipped"] = arrays([each.unclipped or each.data for each in held])
     return plan.hook(name, {**values, **supplied, **more})

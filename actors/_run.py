@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import attrs
 
-from ..mechanisms import Coins, ParameterError, whole
+from ..mechanisms import Coins, ParameterError, YesNo, whole
 from ..transcripts import Known, Packed, Writer, counted, pack, pack_named, unpack_named
 from ..transcripts.records import MAX_USERS, Address, Header, Message
 from ._addresses import Directory
@@ -20,10 +20,19 @@ from ._options import Settings, budget_of, check_tasks, engine_of, model_of
 from ._plan import Plan, Script
 from ._private_views import Witness
 from ._recording import Recorder
-from ._results import UNKNOWN, Instance, Run, call_on_data, compare_with_truth
+from ._results import (
+    UNKNOWN,
+    Instance,
+    Run,
+    compare_survey,
+    compare_with_truth,
+    notices_of,
+    sentences,
+)
 from ._roles import perform
 from ._runtime import Runtime, wire
 from ._scheduler import Filled
+from ._survey import Enrolment, Roster, Survey, check_honoured
 from ._tables import Tables
 from .data import (
     FEW_ROWS,
@@ -33,6 +42,7 @@ from .data import (
     Table,
     as_data,
     as_domain,
+    checked_counts,
     has_columns,
     holding_of,
     layout_of,
@@ -71,6 +81,14 @@ class Launch:
                 self._settings = settings = attrs.evolve(settings, counts=data.counts)
             data, self._truth = data.data, data.truth
         sources = _sources(plan, data, settings)
+        self._roster = roster = settings.roster or Roster(Survey())
+        self._enrolment: Enrolment | None = None
+        self._counts, self._rows = settings.counts, len(next(iter(sources.values())))
+        check_honoured(plan.name, plan.hooks["honours"], roster.survey.wanted)
+        if roster.rows is not None:
+            sources = {holder: held.take(roster.rows) for holder, held in sources.items()}
+            counts = checked_counts(settings.counts, self._rows)
+            self._counts = None if counts is None else counts[roster.rows]
         self._is_shaped = has_columns(data[0] if plan.model == "two-party" else data)
         values = plan.with_defaults(given)
         if settings.categories_from_data:
@@ -86,8 +104,13 @@ class Launch:
         public_values = pack_named(public, known)
         self._values = values = values | unpack_named(public_values, known)
         domain, coins = as_domain(plan.hook("domain", values)), Coins(settings.seed)
+        domain = YesNo() if roster.survey.multi else domain
         self._private = Coins.from_key(coins.fork("private").bytes(16)).fork(plan.name)
         self._holdings = self._hold(sources, domain)
+        self._survey = self._enrolment.survey if self._enrolment else roster.survey
+        if plan.hooks["check"] and not self._is_audited:
+            sizes = self._survey.sizes.values() or [held.size for held in self._holdings.values()]
+            plan.hook("check", values | {"users": min(sizes)})
         shared = coins if auditing.public_seed is None else Coins(auditing.public_seed)
         self._header = header = self._head(public_values, domain, shared.fork("public").bytes(16))
         self._engine = engine_of(settings.engine, header)
@@ -99,13 +122,16 @@ class Launch:
     def _hold(self, sources: Mapping[str | None, Data], domain: Domains) -> Holdings:
         settings, holdings = self._settings, Holdings()
         for holder, data in sources.items():
-            held = holding_of(
-                data, domain, settings.counts, settings.missing, aligned=len(sources) > 1
-            )
+            given = data, domain, self._counts, settings.missing
+            if self._roster.rows is None:
+                held = holding_of(*given, aligned=len(sources) > 1)
+            else:
+                self._enrolment = self._roster.enrol(*given, self._private, local=not holder)
+                held = self._enrolment.holding
             if not held.size:
                 raise DataError(_NOBODY)
-            if held.skipped:
-                self._check_numbering(len(data), held.skipped)
+            if held.skipped or (self._enrolment and held.size < self._rows):
+                self._check_numbering(self._rows, held.skipped)
             holdings[holder] = held if holder else held.expanded(self._private.fork("order"))
         return holdings
 
@@ -113,6 +139,8 @@ class Launch:
         """Numbers with gaps would publish who was blank, so nothing may go by the data's rows."""
         cause = f"Users are numbered without the {counted(skipped, 'row')} with an empty cell, so"
         way_out = "Drop those rows first, or give them a value with missing=."
+        if self._enrolment:
+            cause, way_out = "Users are numbered without the rows left out, so", "Drop those first."
         if self._settings.scripts:
             raise DataError(f"{cause} scripts= would reach the wrong rows. {way_out}")
         if self._reach and rows > FEW_ROWS and rows in self._reach.lengths:
@@ -147,7 +175,7 @@ class Launch:
             seeded=settings.seed is not None,
             guarded=plan.guarded,
             domain_from_data=settings.categories_from_data,
-            notes=_sentences(plan.hook("notes", values)),
+            notes=[*sentences(plan.hook("notes", values)), *self._roster.notes],
             users=users,
             columns=columns,
             sizes={k: held.size if is_public else None for k, held in holdings.items() if k},
@@ -160,6 +188,7 @@ class Launch:
             ),
             sees_data=self._sees_data,
             row_form=row_form if layouts[-1] == layouts[0] else row_form and "irregular",
+            survey=self._survey.packed,
         )
 
     def _devices(self, tables: Tables) -> Devices:
@@ -201,6 +230,8 @@ class Launch:
         )
         skipped = sum(held.skipped for held in self._holdings.values())
         compare = partial(compare_with_truth, self._plan, self._values, self._holdings, self._truth)
+        if self._enrolment:
+            compare = partial(compare_survey, self._plan, self._values, self._enrolment)
         views = self._witness.views(transcript, devices) if self._witness else {}
         notices = [] if self._is_audited else self._notices(result)
         return Run(result, transcript, engine, skipped, compare, views, notices)
@@ -209,13 +240,8 @@ class Launch:
         """They follow from the data, so they are made only once the transcript is closed."""
         notices = [held.clipping for held in self._holdings.values() if held.clipped]
         if self._plan.hooks["notices"] is not None:
-            said = call_on_data(self._plan, self._values, self._holdings, "notices", result=result)
-            notices += _sentences(said)
+            notices += notices_of(self._plan, self._values, self._holdings, self._survey, result)
         return notices
-
-
-def _sentences(said: Any) -> list[str]:
-    return [said] if isinstance(said, str) else [*(said or ())]
 
 
 def _spell_out(message: Message, payload: Packed) -> None:

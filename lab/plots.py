@@ -11,7 +11,15 @@ import numpy as np
 
 from ..mechanisms import Estimate, ParameterError
 from ..transcripts import brief, printable, replacing
-from .results import are_shares, is_estimates, is_grouped_estimates, numbered, offers, part_of
+from .results import (
+    are_shares,
+    interval_name,
+    is_estimates,
+    is_grouped_estimates,
+    numbered,
+    offers,
+    part_of,
+)
 
 IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -69,8 +77,11 @@ def plot_result(
         grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
         for axes, panel in zip(grid[:, 0], panels, strict=True):
             _bars(axes, *panel)
+            if len(panels) > 1 and list(panel[1]) == list(panels[0][1]):
+                axes.sharex(grid[0, 0])  # groups are there to be compared
         handles, labels = grid[0, 0].get_legend_handles_labels()
         figure.legend(handles, labels, loc="outside lower center", ncols=3)
+        grid[0, 0].autoscale(axis="x")
         figure.suptitle(title)
 
 
@@ -83,6 +94,16 @@ def _panels(result: Any, truth: Any, domain: Any) -> list[tuple[str, Any, Any, A
         return [
             (_label(name), group, part_of(truth, name), part_of(domain, name) or domain)
             for name, group in result.items()
+        ]
+    parts = cast(Mapping[Any, Any], result) if isinstance(result, Mapping) else {}
+    if (
+        all(map(is_grouped_estimates, parts.values()))
+        and 0 < sum(map(len, parts.values())) <= _MOST_PANELS
+    ):
+        return [
+            (f"{_label(group)}: {name}", *rest)
+            for group, part in parts.items()
+            for name, *rest in _panels(part, part_of(truth, group), domain)
         ]
     if is_estimates(entries := numbered(result)):
         return [("", entries, numbered(truth), None)]
@@ -101,7 +122,7 @@ def _bars(axes: Any, name: str, estimates: Mapping[Any, Estimate], truth: Any, d
     values = [estimates[item].value for item in shown]
     axes.barh(places, values, 0.7, color=COLOURS[5], label="estimate")
     lows, highs = ([getattr(estimates[item], end) for item in shown] for end in ("low", "high"))
-    axes.hlines(places, lows, highs, color="0.15", linewidth=1.2, label="95% interval")
+    axes.hlines(places, lows, highs, color="0.15", linewidth=1.2, label=interval_name(estimates))
     truths = [part_of(truth, item) for item in shown]
     if any(map(np.isscalar, truths)):
         axes.plot(np.array(truths, float), places, "D", color=COLOURS[1], ms=4, label="truth")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast, runtime_checka
 
 import numpy as np
 
-from ..mechanisms import Array, Categories, Estimate, project_onto_simplex
+from ..mechanisms import LEVEL, Array, Categories, Estimate, project_onto_simplex
 from ..transcripts import plain
 
 if TYPE_CHECKING:
@@ -76,8 +76,21 @@ def are_shares(estimates: Mapping[Any, Estimate], domain: Any) -> bool:
     return isinstance(domain, Categories) and list(estimates) == list(domain)
 
 
-def table_of(result: Any, domain: Any = None, truth: Any = None) -> Table | None:
-    """A result as columns, with the truth where it fits beside them; `None` if it is no table."""
+def table_of(
+    result: Any, domain: Any = None, truth: Any = None, groups: Mapping[Any, int] | None = None
+) -> Table | None:
+    """A result as columns, with the truth where it fits beside them; `None` if it is no table.
+
+    With `groups`, which gives the number of users in each, the result has a part for each.
+    """
+    if groups and isinstance(result, Mapping) and [*groups] == [*cast(Any, result)]:
+        parts: dict[Any, Table] = {}
+        for name, users in groups.items():
+            part, own = part_of(result, name), part_of(truth, name)
+            alone = {"result": [part]} | ({"truth": [own]} if np.isscalar(own) else {})
+            table = table_of(part, domain, own) or alone
+            parts[name] = {"users": [users] * len(next(iter(table.values())))} | table
+        return _stacked("group", parts)
     if offers(result, "table"):
         table = {name: list(column) for name, column in cast(Tabular, result).table().items()}
         return table if "truth" in table else _with_truth(table, truth)
@@ -103,8 +116,10 @@ def part_of(whole: Any, name: Any) -> Any:
 
 
 def _of_estimates(estimates: list[Estimate]) -> Table:
+    errors = [estimate.se for estimate in estimates]
     return {
         "estimate": [estimate.value for estimate in estimates],
+        **({"se": errors} if any(se is not None for se in errors) else {}),
         "low": [estimate.low for estimate in estimates],
         "high": [estimate.high for estimate in estimates],
     }
@@ -129,16 +144,35 @@ def _with_truth(table: Table, truth: Any) -> Table:
 
 
 def _of_groups(groups: Mapping[Any, Mapping[Any, Estimate]], domain: Any, truth: Any) -> Table:
-    rows: list[dict[str, Any]] = []
+    parts: dict[Any, Table] = {}
     for name, estimates in groups.items():
         part = _of_histogram(estimates, part_of(domain, name) or domain, part_of(truth, name))
-        names = ["category", *list(part)[1:]]
-        for cells in zip(*part.values(), strict=True):
-            rows.append(
-                {
-                    "attribute" if isinstance(domain, Mapping) else "group": name,
-                    **dict(zip(names, cells, strict=True)),
-                }
-            )
-    columns = dict.fromkeys(column for row in rows for column in row)
+        parts[name] = dict(zip(["category", *list(part)[1:]], part.values(), strict=True))
+    return _stacked("attribute" if isinstance(domain, Mapping) else "group", parts)
+
+
+def _stacked(label: str, parts: Mapping[Any, Table]) -> Table:
+    """One table under the other, with each one's name in a first column."""
+    if any(label in part for part in parts.values()):
+        label = "by"
+    rows = [
+        {label: name, **dict(zip(part, cells, strict=True))}
+        for name, part in parts.items()
+        for cells in zip(*part.values(), strict=True)
+    ]
+    # A part may lack a column, so the fullest row gives their order.
+    columns = dict.fromkeys(column for row in [max(rows, key=len), *rows] for column in row)
     return {column: [row.get(column) for row in rows] for column in columns}
+
+
+def level_of(result: Any) -> float:
+    """That of the first estimate in a result."""
+    if isinstance(result, Estimate):
+        return result.level
+    is_mapping = isinstance(result, Mapping)
+    parts = cast(Mapping[Any, Any], result) if is_mapping else numbered(result)
+    return next(map(level_of, parts.values()), LEVEL)
+
+
+def interval_name(result: Any) -> str:
+    return f"{100 * level_of(result):.10g}% interval"

@@ -254,7 +254,8 @@ def sets_of(
         else:
             items = () if cell is None else cell if hasattr(cell, "__iter__") else [cell]
         try:
-            chosen[codes[at], [categories.code(categories.parse(item)) for item in items]] = True
+            listed: Any = [categories.code(categories.parse(item)) for item in items]
+            chosen[codes[at], listed] = True
         except AnswerError as error:
             complaint = f"{error}. Add it to --categories, or give --multi the right separator."
             raise columns.refusal(rows[at], column, complaint) from None

@@ -132,9 +132,9 @@ def _crowding(users: Rows | None, weights: Array | None) -> float:
     numbers = range(0) if users is None else users.numbers
     if isinstance(numbers, range) or (numbers[1:] > numbers[:-1]).all():
         return 1.0
-    weights = np.ones(len(numbers)) if weights is None else weights / weights.max()
-    own = np.bincount(np.unique(numbers, return_inverse=True)[1], weights)
-    return max(1.0, float(np.sqrt(np.square(own).sum() / np.square(weights).sum())))
+    each: Array = np.ones(len(numbers)) if weights is None else weights / float(weights.max())
+    own: Array = np.bincount(np.unique(numbers, return_inverse=True)[1], each)
+    return max(1.0, float(np.sqrt(np.square(own).sum() / np.square(each).sum())))
 
 
 def _widened(found: Any, factor: float) -> Any:

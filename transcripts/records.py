@@ -74,6 +74,8 @@ class Header(Struct, frozen=True, kw_only=True, omit_defaults=True):
     the parties' columns differ. Format 1 did not record it."""
     sees_data: bool = False
     """A script, a question or a parameter refers to the very object that holds the data."""
+    survey: Packed = None
+    """The users' groups and weights, and how results are wanted: the fields of a `Survey`."""
 
     @property
     def leader(self) -> str:

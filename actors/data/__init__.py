@@ -2,7 +2,16 @@
 
 from ._columns import Coded, Data, Numbers, Table, combined, distinct, look_up, read_only
 from ._containers import as_data, has_columns
-from ._holdings import FEW_ROWS, Holding, Holdings, holding_of, layout_of, taking_part
+from ._holdings import (
+    FEW_ROWS,
+    Holding,
+    Holdings,
+    checked_counts,
+    filled_rows,
+    holding_of,
+    layout_of,
+    taking_part,
+)
 from ._parsing import Domains, as_domain, observed_values
 
 __all__ = [
@@ -16,8 +25,10 @@ __all__ = [
     "Table",
     "as_data",
     "as_domain",
+    "checked_counts",
     "combined",
     "distinct",
+    "filled_rows",
     "has_columns",
     "holding_of",
     "layout_of",

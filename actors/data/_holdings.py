@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ from ...transcripts.records import MAX_USERS, RowForm
 from .._errors import DataError
 from ._columns import Coded, Data, Numbers, Table, look_up, read_only
 from ._containers import as_data
-from ._parsing import Domains, clipped, lists_rows, parse
+from ._parsing import Domains, above, below, clipped, lists_rows, parse, unbounded
 
 FEW_ROWS = 8
 """With no more rows than this, a list may well be as long as the data by chance."""
@@ -25,6 +25,8 @@ class Holding:
     Attributes:
         skipped: How many people had an empty cell, and are left out.
         clipped: How many had a number outside its bounds.
+        sides: How many of those had one below, and how many above.
+        unclipped: The rows as they were, if any were clipped. No device gets them.
     """
 
     data: Data
@@ -32,6 +34,8 @@ class Holding:
     counts: Array | None = None
     skipped: int = 0
     clipped: int = 0
+    sides: tuple[int, int] = (0, 0)
+    unclipped: Data | None = None
 
     @property
     def size(self) -> int:
@@ -41,8 +45,9 @@ class Holding:
     def clipping(self) -> str:
         """A notice for the data's holder, if any were `clipped`."""
         return (
-            f"Outside the bounds: the values of {self.clipped:,} of {self.size:,} people. Each "
-            "counted as the nearest bound, which can bias the result. Wider bounds would help."
+            f"Outside the bounds: the values of {self.clipped:,} of {self.size:,} people, "
+            f"{self.sides[0]:,} below and {self.sides[1]:,} above. Each counted as the nearest "
+            "bound, which can bias the result. Wider bounds would help."
         )
 
     @cached_property
@@ -77,15 +82,27 @@ class Holding:
         In the order of the counts, one person's change would move many others to other rows, and
         a user's number would all but give their datum away.
         """
+        if self.counts is None:
+            self._check_size()
+            return self
+        return attrs.evolve(self, counts=None).take(self.people(coins))
+
+    def people(self, coins: Coins | None) -> Array:
+        """The row of each person of `expanded`."""
+        self._check_size()
+        rows = np.arange(len(self.data), dtype=np.min_scalar_type(len(self.data)))
+        rows = rows.repeat(self.weights)
+        return rows if coins is None else rows.take(coins.permutation(len(rows)))
+
+    def _check_size(self) -> None:
         if self.size > MAX_USERS:
             raise DataError(f"{self.size:,} users are past the limit of {MAX_USERS:,} in one run.")
-        if self.counts is None:
-            return self
-        rows = np.arange(len(self.counts), dtype=np.min_scalar_type(len(self.counts)))
-        rows = rows.repeat(self.counts)
-        if coins is not None:
-            rows = rows.take(coins.permutation(len(rows)))
-        return attrs.evolve(self, data=self.data.take(rows), counts=None)
+
+    def take(self, rows: Array) -> "Holding":
+        """Some of the rows. The numbers of people skipped and clipped stay those of all."""
+        counts = None if self.counts is None else self.counts[rows]
+        unclipped = None if self.unclipped is None else self.unclipped.take(rows)
+        return attrs.evolve(self, data=self.data.take(rows), counts=counts, unclipped=unclipped)
 
 
 Holdings = dict[str | None, Holding]
@@ -96,40 +113,48 @@ def holding_of(
     data: Data, domain: Domains, counts: Any = None, missing: Any = None, *, aligned: bool = False
 ) -> Holding:
     """With `aligned`, rows pair up with another party's, so none may be dropped."""
-    weights = _checked_counts(counts, len(data))
+    weights = checked_counts(counts, len(data))
     parsed, empty = parse(data, domain, missing)
-    outside = None if parsed is data else clipped(data, domain)
 
-    def people(mask: Array | None) -> int:
-        if mask is None:
-            return 0
+    def people(mask: Array) -> int:
         return int(np.count_nonzero(mask) if weights is None else weights[mask].sum())
 
+    held = Holding(parsed, domain, weights)
+    if parsed is not data and (low := clipped(data, domain, below)) is not None:
+        high = cast(Array, clipped(data, domain, above))
+        low, high = (low, high) if empty is None else (low & ~empty, high & ~empty)
+        if outside := people(low | high):
+            raw = parse(data, unbounded(domain), missing)[0]
+            held = Holding(parsed, domain, weights, 0, outside, (people(low), people(high)), raw)
     if empty is None or not empty.any():
-        return Holding(parsed, domain, weights, 0, people(outside))
+        return held
     if aligned:
         raise DataError(
             "a party's rows may not be empty. Give empty cells a value with --missing "
             "(missing= in Python).",
             int(empty.argmax()),
         )
-    kept, outside = np.flatnonzero(~empty), None if outside is None else outside & ~empty
-    kept_weights = None if weights is None else weights[kept]
-    return Holding(parsed.take(kept), domain, kept_weights, people(empty), people(outside))
+    return attrs.evolve(held.take(np.flatnonzero(~empty)), skipped=people(empty))
+
+
+def filled_rows(data: Data, domain: Domains, missing: Any) -> Array:
+    """The rows that `holding_of` keeps."""
+    empty = parse(data, domain, missing)[1]
+    return np.arange(len(data)) if empty is None else np.flatnonzero(~empty)
 
 
 def taking_part(
     data: Data, domain: Domains, counts: Any, missing: Any
 ) -> tuple[Data, Array | None]:
     """The rows that would take part, as they were spelled, with their counts."""
-    weights, empty = _checked_counts(counts, len(data)), parse(data, domain, missing)[1]
+    weights, empty = checked_counts(counts, len(data)), parse(data, domain, missing)[1]
     if empty is None or not empty.any():
         return data, weights
     kept = np.flatnonzero(~empty)
     return data.take(kept), None if weights is None else weights[kept]
 
 
-def _checked_counts(counts: Any, rows: int) -> Array | None:
+def checked_counts(counts: Any, rows: int) -> Array | None:
     if counts is None:
         return None
     given = as_data(counts).arrays(slice(None))

@@ -1,7 +1,7 @@
 """Checks data against its domain before a run, and sets aside those with an empty cell."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from ._columns import Coded, Data, Numbers, Table, distinct, look_up
 from ._containers import as_data
 
 Domains = Domain | dict[str, Domain] | None
+_ANY_NUMBER = Bounds(-1e300, 1e300)
 
 
 def as_domain(declared: Any) -> Domains:
@@ -174,26 +175,40 @@ def _parse_table(table: Table, domain: Domains, missing: Any) -> tuple[Data, Arr
     return Table(columns), empty
 
 
-def clipped(data: Data, domain: Domains) -> Array | None:
-    """A mask of the unparsed rows that hold a number outside their `Bounds`, if any may."""
+def clipped(data: Data, domain: Domains, side: Callable[[Any, Bounds], Any]) -> Array | None:
+    """A mask of the unparsed rows with a number on this `side` of their `Bounds`, if any may."""
     if isinstance(data, Table):
         domains = domain if isinstance(domain, dict) else dict.fromkeys(data.columns, domain)
-        masks = (clipped(data.columns[name], each) for name, each in domains.items())
+        masks = (clipped(data.columns[name], each, side) for name, each in domains.items())
         found = [mask for mask in masks if mask is not None]
         return np.logical_or.reduce(found) if found else None
     if not isinstance(domain, Bounds) or not len(data):
         return None
     if isinstance(data, Numbers):
-        array = data.array.reshape(len(data), -1)
-        outside = (array < float(domain.low)) | (array > float(domain.high))
-        return np.asarray(outside.any(axis=1))
+        return np.asarray(side(data.array.reshape(len(data), -1), domain).any(axis=1))
     assert isinstance(data, Coded)
 
     def is_outside(value: Any) -> bool:
-        has_cells = issubclass(value.__class__, tuple | list | np.ndarray)
-        return any(map(is_outside, value)) if has_cells else domain.clips(value)
+        if issubclass(value.__class__, tuple | list | np.ndarray):
+            return any(map(is_outside, value))
+        return domain.clips(value) and side(_ANY_NUMBER.parse(value), domain)
 
     return look_up(np.array(list(map(is_outside, data.values))), data.codes)
+
+
+def below(values: Any, bounds: Bounds) -> Any:
+    return values < float(bounds.low)
+
+
+def above(values: Any, bounds: Bounds) -> Any:
+    return values > float(bounds.high)
+
+
+def unbounded(domain: Domains) -> Domains:
+    """The domain under which the same cells are numbers, and none is clipped."""
+    if isinstance(domain, dict):
+        return {name: _ANY_NUMBER if isinstance(d, Bounds) else d for name, d in domain.items()}
+    return _ANY_NUMBER if isinstance(domain, Bounds) else domain
 
 
 def observed_values(data: Data, missing: Any) -> list[Any]:

@@ -1,15 +1,17 @@
 """A run in words: its result, its totals and its caveats."""
 
 import textwrap
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ...actors import Survey
 from ...mechanisms import Estimate
 from ...transcripts import Foreign, Transcript, brief, counted, plain
 from ..layout import WIDTH, labelled, tabulated, wrapped
-from ..results import is_estimates, offers, table_of
+from ..results import interval_name, is_estimates, offers, table_of
 
 _MOST_LINES = 60
 _MOST_ITEMS = 24
@@ -57,13 +59,19 @@ def _words_itself(value: Any) -> bool:
 
 
 def result_lines(
-    result: Any, domain: Any, more: dict[str, str], truth: Any = None, *, fold: bool = True
+    result: Any,
+    domain: Any,
+    more: dict[str, str],
+    truth: Any = None,
+    *,
+    fold: bool = True,
+    groups: Mapping[Any, int] | None = None,
 ) -> list[str]:
     """The result, as a table if it is one, and then the facts in `more`."""
     # Several lines are the result's own layout of its table, which may be costly to make.
     if fold and offers(result, "table") and _words_itself(result) and "\n" in str(result):
         return [in_words(result), *(["", *labelled(more)] if more else [])]
-    table = None if isinstance(result, Estimate) else table_of(result, domain, truth)
+    table = None if isinstance(result, Estimate) else table_of(result, domain, truth, groups)
     if table is None:
         return labelled({"Result": in_words(result, fold=fold), **more})
     lines = tabulated(table, fold=fold)
@@ -74,12 +82,17 @@ def result_lines(
         lines.append("The largest come first. --all or --table FILE gives every row, in order.")
     if _words_itself(result):
         lines = [in_words(result, fold=fold), "", *lines]
-    elif not offers(result, "table"):
-        lines.append("Low to high is the estimate's 95% interval.")
+    elif not offers(result, "table") and "low" in table:
+        lines.append(f"Low to high is the estimate's {interval_name(result)}.")
         if "projected" in table:
             lines[-1] += " Projected: the nearest shares that add up to 1."
     more = {label: text for label, text in more.items() if label != "Truth" or "truth" not in table}
     return [*lines, "", *labelled(more)] if more else lines
+
+
+def groups_of(transcript: Transcript) -> dict[Any, int]:
+    """How many users each group of `--by` has."""
+    return Survey.of(transcript).sizes
 
 
 def privacy(transcript: Transcript) -> str:

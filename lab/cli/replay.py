@@ -41,6 +41,7 @@ def main(arguments: list[str]) -> int:
         lines = [str(outcome)]
         if outcome.matches:
             facts = {"Privacy": _report.privacy(transcript)}
-            lines += ["", *_report.result_lines(outcome.result, transcript.domain, facts)]
+            domain, groups = transcript.domain, _report.groups_of(transcript)
+            lines += ["", *_report.result_lines(outcome.result, domain, facts, groups=groups)]
         say(*lines, *_report.caveat_lines(transcript))
     return 0 if outcome.matches else 1

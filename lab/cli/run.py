@@ -8,15 +8,21 @@ from argparse import Namespace
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from ...actors import Bound, Comparison, Options, Protocol, Run
-from ...mechanisms import Budget, ParameterError, whole
-from ...transcripts import MODELS, plain
+import attrs
+
+from ...actors import Bound, Comparison, Options, Protocol, Roster, Run, Survey, check_weighs_truth
+from ...mechanisms import Budget, Estimate, ParameterError, whole
+from ...transcripts import LOCAL_MODELS, MODELS, plain
 from ...transcripts.export import TABLE_SUFFIXES, write_table
 from .._quiet import run_quietly
+from .._survey_runs import check_possible, read_survey
+from ..inputs import Input
 from ..parameters import description_of, integer, real
 from ..plots import IMAGE_SUFFIXES, plot_result
 from ..results import as_json, offers, table_of
+from ..surveys import SurveyOptions, add_survey_options, survey_options
 from . import _report
+from ._codes import refuse_codes
 from ._files import check_outputs
 from ._output import counted, say, say_json, warn
 from ._parser import Parser, UsageError, checked
@@ -26,6 +32,8 @@ from ._protocol_options import (
     add_network_options,
     add_parameters,
     check_data_options,
+    column_names,
+    layout_of,
     leading_names,
     load_protocol,
     network_of,
@@ -51,8 +59,12 @@ def main(arguments: list[str]) -> int:
     _check(options, names[0])
     if options.budget is not None and not protocol.plan.guarded:
         raise UsageError(f"{protocol.name} is unguarded, so the runtime cannot enforce --budget.")
+    wishes = survey_options(options)
+    check_possible(bound, wishes, options.categories_from_data)
+    if options.compare and (wishes.person or wishes.weights):
+        check_weighs_truth(protocol.plan)
     with scripts_print_aside(), progress(f"Running {protocol.name}"):
-        run, notices = _run(bound, options)
+        run, notices = _run(bound, options, wishes)
         comparison = run.compare() if options.compare else None
     # The budget is spent by now, so a bad query or picture must not cost the user the result.
     answers: dict[str, Any] = {}
@@ -81,7 +93,9 @@ def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
         data_help="A CSV, TSV, Excel or Parquet file, or - for standard input.",
         users_help="Without --data, how many users to make up.",
     )
+    add_survey_options(parser)
     add, count = parser.add_argument, checked(integer)
+    parser.flag("--clip", "Clip numbers that look like codes, such as -99, and do not refuse them.")
     add("--seed", metavar="N", type=count, help="Make the run repeatable. It then protects nobody.")
     add("--engine", choices=("auto", "tasks", "batch"), default="auto", help="All give one digest.")
     add("--model", metavar="MODEL", choices=MODELS, help="Try it under another local model.")
@@ -117,6 +131,9 @@ def _budget(text: str) -> Budget:
 
 def _check(options: Namespace, script: str) -> None:
     check_data_options(options)
+    for name in ("by", "where", "weights", "person", "multi"):
+        if options.data is None and getattr(options, name) is not None:
+            raise UsageError(f"--{name} needs a file: add --data FILE.")
     if options.data is not None and options.users is not None:
         raise UsageError("--users sizes sample data, but with --data every row takes part.")
     if options.rows is not None:
@@ -142,7 +159,9 @@ def _check(options: Namespace, script: str) -> None:
         )
 
 
-def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
+def _run(
+    bound: Bound[Any], options: Namespace, wishes: SurveyOptions
+) -> tuple[Run[Any], list[str]]:
     """The run, and what the user should know about its data."""
     settings: Options = {
         "seed": options.seed,
@@ -154,18 +173,23 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         "views": dict(options.save_view) or None,
     }
     notices: list[str] = []
+    roster = Roster(Survey(level=wishes.level))
     if options.data is None:
         data, explaining = bound.instance(options.users, seed=options.seed), nullcontext()
     else:
-        given = read_data(bound, options)
+        given, roster = _read(bound, options, wishes, roster)
         data, explaining = given.data, given.explaining()
         notices += [*given.sheet.notices, *given.notices]
         settings.update(given.options)
+    settings["roster"] = roster
     with explaining:
         run = run_quietly(bound, data, **settings)
-    if run.skipped:
+    if roster.skipped:
+        people = counted(roster.skipped, "person", "people")
+        notices.append(f"Left out {people} with an empty cell in {' or '.join(wishes.columns)}.")
+    if blank := run.skipped - roster.skipped:
         notices.append(
-            f"Left out {counted(run.skipped, 'person', 'people')} with an empty cell. "
+            f"Left out {counted(blank, 'person', 'people')} with an empty cell. "
             "--missing VALUE would give them a value."
         )
     notices += [
@@ -173,6 +197,30 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
         for party, file in options.save_view
     ]
     return run, notices
+
+
+def _read(
+    bound: Bound[Any], options: Namespace, wishes: SurveyOptions, roster: Roster
+) -> tuple[Input, Roster]:
+    if wishes.columns or wishes.multi is not None:
+        given, roster = read_survey(
+            bound,
+            options.data,
+            column_names(options),
+            wishes,
+            counts=options.counts,
+            missing=options.missing,
+            categories_from_data=options.categories_from_data,
+            layout=layout_of(options),
+        )
+    else:
+        given = read_data(bound, options)
+    if not (options.clip or options.categories_from_data):
+        refuse_codes(bound, given, roster.rows)
+    if options.na and options.missing is None and bound.protocol.plan.model in LOCAL_MODELS:
+        declined = f"Who takes part is public, and so who was left out for {', '.join(options.na)}."
+        roster = attrs.evolve(roster, notes=[*roster.notes, declined])
+    return given, roster
 
 
 def _warnings(run: Run[Any], label: str = "") -> list[str]:
@@ -191,6 +239,9 @@ def _as_json(run: Run[Any], comparison: Comparison | None, answers: dict[str, An
     transcript = run.transcript
     report = {"protocol": transcript.protocol, "result": as_json(run.result), "engine": run.engine}
     report |= _report.totals_as_json(transcript)
+    report |= {"level": Survey.of(transcript).level, "skipped": run.skipped}
+    if groups := _report.groups_of(transcript):
+        report["groups"] = plain(groups)
     if comparison is not None:
         report |= {"truth": as_json(comparison.truth), "error": plain(comparison.error)}
     if answers:
@@ -208,6 +259,8 @@ def _print(
     transcript, fold = run.transcript, not options.all
     truth = None if comparison is None else comparison.truth
     facts = {"Warning": _report.paragraphs(_warnings(run))} if run.notices else {}
+    if isinstance(run.result, Estimate) and run.result.se is not None:
+        facts["Std err"] = f"{run.result.se:.4g}"
     if truth is not None:
         facts["Truth"] = _report.in_words(truth, fold=fold)
     if comparison is not None:
@@ -219,7 +272,8 @@ def _print(
         facts["Transcript"] = f"{options.out}, {counted(transcript.size, 'byte')}"
     source = " of sample data" if options.data is None else ""
     say(f"{_report.heading(transcript)}{source}, {run.engine} engine", *notices, "")
-    say(*_report.result_lines(run.result, transcript.domain, facts, truth, fold=fold))
+    domain, groups = transcript.domain, _report.groups_of(transcript)
+    say(*_report.result_lines(run.result, domain, facts, truth, fold=fold, groups=groups))
     if caveats := _report.caveat_lines(transcript):
         say(*caveats)
 
@@ -227,7 +281,7 @@ def _print(
 def _write_files(run: Run[Any], comparison: Comparison | None, options: Namespace) -> None:
     transcript, truth = run.transcript, None if comparison is None else comparison.truth
     if options.table:
-        table = table_of(run.result, transcript.domain, truth)
+        table = table_of(run.result, transcript.domain, truth, _report.groups_of(transcript))
         write_table(table or {"result": [as_json(run.result)]}, options.table)
     if options.synthetic:
         rows = options.rows or transcript.users or _DEFAULT_ROWS

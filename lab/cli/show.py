@@ -73,7 +73,8 @@ def _summary(transcript: Transcript, *, fold: bool) -> list[str]:
     if type(result := result_of(transcript)) is not type(transcript.result):
         with suppress(Exception):  # fields of another version may make words, but no table
             return _report.result_lines(result, None, facts, fold=fold)
-    return _report.result_lines(transcript.result, transcript.domain, facts, fold=fold)
+    domain, groups = transcript.domain, _report.groups_of(transcript)
+    return _report.result_lines(transcript.result, domain, facts, fold=fold, groups=groups)
 
 
 def timeline(events: Iterable[Event], *, fold: bool) -> Iterator[str]:

@@ -14,8 +14,10 @@ _MOST_BARS = 24
 
 def estimate_columns(estimates: Iterable[Estimate]) -> dict[str, list[Any]]:
     listed = list(estimates)
+    errors = [each.se for each in listed]
     return {
         "estimate": [each.value for each in listed],
+        **({"se": errors} if any(se is not None for se in errors) else {}),
         "low": [each.low for each in listed],
         "high": [each.high for each in listed],
     }
@@ -53,7 +55,8 @@ def plot_shares(
 
 def plot_curve(axes: Any, places: Any, estimates: Iterable[Estimate], **style: Any) -> None:
     """A line of shares inside the band of its intervals."""
-    columns = {name: np.clip(v, 0, 1) for name, v in estimate_columns(estimates).items()}
+    table = estimate_columns(estimates)
+    columns = {name: np.clip(table[name], 0, 1) for name in ("estimate", "low", "high")}
     axes.fill_between(
         places, columns["low"], columns["high"], color=BAND, alpha=0.4, label="95% interval"
     )

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...actors import Analyst, Instance, protocol, question
+from ...actors import Analyst, Instance, Survey, protocol, question
 from ...mechanisms import Array, Categories, Coins, Estimate, ParameterError, frequency_oracle
 from ._columns import as_columns, column_names, entry
 from .frequency import true_shares, unknown_shares, zipf_column
@@ -71,14 +71,23 @@ def table_sample(
 
 
 def true_marginals(
-    data: Mapping[str, Array], *, categories: Sequence[Any], joint: bool
+    data: Mapping[str, Array],
+    row_weights: Array | None = None,
+    *,
+    categories: Sequence[Any],
+    joint: bool,
 ) -> dict[str, dict[Any, float]]:
     data = as_columns(data)
     columns = _columns(categories, list(data))
     if not joint:
-        return {name: true_shares(data[name], categories=c.values) for name, c in columns.items()}
+        return {
+            name: true_shares(data[name], row_weights, categories=c.values)
+            for name, c in columns.items()
+        }
     rows = np.fromiter(zip(*(data[name].tolist() for name in columns), strict=True), object)
-    return {", ".join(columns): true_shares(rows, categories=_combinations(columns).values)}
+    return {
+        ", ".join(columns): true_shares(rows, row_weights, categories=_combinations(columns).values)
+    }
 
 
 @question
@@ -91,7 +100,13 @@ def cells(row: Mapping[str, Any], *, columns: Sequence[str]) -> tuple[Any, ...]:
     return tuple(entry(row, column) for column in columns)
 
 
-@protocol(model="noninteractive", domain=by_column, instance=table_sample, truth=true_marginals)
+@protocol(
+    model="noninteractive",
+    domain=by_column,
+    instance=table_sample,
+    truth=true_marginals,
+    honours=("by", "weights", "level"),
+)
 async def attributes(
     analyst: Analyst,
     *,
@@ -113,16 +128,19 @@ async def attributes(
         joint: Estimate the share of every combination of the columns' categories instead.
     """
     columns = _columns(categories, column_names(analyst, "frequency"))
+    survey = Survey.of(analyst)
     if joint:
         oracle = frequency_oracle(epsilon, _combinations(columns))
         answers = await analyst.ask(analyst.users, cells(columns=list(columns)), oracle)
-        return {", ".join(columns): answers.estimate()}
+        return survey.by_group(lambda estimate: {", ".join(columns): estimate(answers)})
     groups = analyst.users.split(len(columns))
     replies = await analyst.ask_all(
         (group, cell(column=name), frequency_oracle(epsilon, labels))
         for group, (name, labels) in zip(groups, columns.items(), strict=True)
     )
-    return {
-        name: answers.estimate() if answers else unknown_shares(labels)
-        for answers, (name, labels) in zip(replies, columns.items(), strict=True)
-    }
+    return survey.by_group(
+        lambda estimate: {
+            name: estimate(answers, unknown_shares(labels, survey.level))
+            for answers, (name, labels) in zip(replies, columns.items(), strict=True)
+        }
+    )

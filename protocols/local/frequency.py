@@ -1,20 +1,21 @@
 """The share of people in each category."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ...actors import Analyst, Coded, Instance, datum, protocol
+from ...actors import Analyst, Coded, Instance, Survey, datum, protocol, question
 from ...mechanisms import (
+    LEVEL,
     Array,
     Categories,
     Coins,
     Estimate,
     OracleName,
     ParameterError,
+    RandomizedResponse,
     bayesian_update,
     check_update,
     frequency_oracle,
@@ -49,19 +50,26 @@ def zipf_sample(
     return Instance(zipf_column(coins, users, labels), parameters={"categories": labels})
 
 
-def true_shares(data: Array, *, categories: Sequence[Any]) -> dict[Any, float]:
+def true_shares(
+    data: Array, row_weights: Array | None = None, *, categories: Sequence[Any]
+) -> dict[Any, float]:
     labels = Categories(categories)
-    counts = Counter[Any](labels.encode(data.tolist() if data.ndim == 1 else _rows(data)).tolist())
-    return {category: counts[code] / len(data) for code, category in enumerate(labels)}
+    if data.ndim > 1 and not isinstance(labels.values[0], tuple):  # sets, with --multi
+        shares = np.average(data, axis=0, weights=row_weights)
+    else:
+        codes = labels.encode(data.tolist() if data.ndim == 1 else _rows(data))
+        counts = np.bincount(codes, row_weights, len(labels))
+        shares = counts / counts.sum()
+    return dict(zip(labels, shares.tolist(), strict=True))
 
 
 def _rows(matrix: Array) -> list[tuple[Any, ...]]:
     return list(map(tuple, matrix.tolist()))
 
 
-def unknown_shares(categories: Categories) -> dict[Any, Estimate]:
+def unknown_shares(categories: Categories, level: float = LEVEL) -> dict[Any, Estimate]:
     """What can be said for a group whose answers were all lost."""
-    return dict.fromkeys(categories, Estimate(1 / len(categories), 0.0, 1.0))
+    return dict.fromkeys(categories, Estimate(1 / len(categories), 0.0, 1.0, level=level))
 
 
 @attrs.frozen(eq=False)
@@ -90,7 +98,33 @@ class FittedShares(Mapping[Any, Estimate]):
         plot_shares(axes, self.unbiased, truth, {"Bayesian update": self.bayesian})
 
 
-@protocol(model="noninteractive", domain=declared, instance=zipf_sample, truth=true_shares)
+@question(vectorized=True)
+def chose(sets: Array, *, option: int) -> Array:
+    return sets[:, option]
+
+
+async def _options(analyst: Analyst, options: Categories, epsilon: float, survey: Survey) -> Any:
+    """The share who chose each option. Asking each user about one beats sharing ε out."""
+    response, parts = RandomizedResponse(epsilon), analyst.users.split(len(options))
+    replies = await analyst.ask_all(
+        (part, chose(option=at), response) for at, part in enumerate(parts)
+    )
+    unknown, pairs = (
+        Estimate(0.5, 0.0, 1.0, level=survey.level),
+        [*zip(options, replies, strict=True)],
+    )
+    return survey.by_group(
+        lambda estimate: {option: estimate(answers, unknown) for option, answers in pairs}
+    )
+
+
+@protocol(
+    model="noninteractive",
+    domain=declared,
+    instance=zipf_sample,
+    truth=true_shares,
+    honours=("by", "weights", "level", "multi"),
+)
 async def frequency(
     analyst: Analyst,
     *,
@@ -101,7 +135,9 @@ async def frequency(
 ) -> Mapping[Any, Estimate]:
     """Estimate the share of each category, with one report from each user.
 
-    Privacy: ε-locally private for any change to one user's category.
+    With --multi a user holds a set of categories, and says yes or no about a random one.
+
+    Privacy: ε-locally private for any change to one user's category, or to their whole set.
     Accuracy: unbiased. With the automatic oracle and n users, a rare category's standard
     deviation is at most about 1 / (sinh(ε/2) √n), however many categories there are.
     Source: Wang, Blocki, Li and Jha 2017; Ye and Barg 2018; Acharya, Sun and Zhang 2019.
@@ -113,12 +149,22 @@ async def frequency(
             auto picks a fast one within 10% of the least variance.
         bayesian: Also fit the shares by iterative Bayesian update.
     """
-    randomizer = frequency_oracle(epsilon, declared(categories=categories), oracle)
+    labels, survey = declared(categories=categories), Survey.of(analyst)
+    if bayesian and survey.wanted:
+        raise ParameterError(
+            f"The Bayesian update cannot honour --{survey.wanted[0]}: it fits one histogram, in "
+            "which every user counts alike. Leave out --bayesian."
+        )
+    if survey.multi:
+        if oracle not in ("auto", "grr"):
+            raise ParameterError("With --multi each user answers yes or no. Leave out --oracle.")
+        return await _options(analyst, labels, epsilon, survey)
+    randomizer = frequency_oracle(epsilon, labels, oracle)
     randomizer.check_room(len(analyst.users))
     if bayesian:
         check_update(randomizer, len(analyst.users))
     answers = await analyst.ask(analyst.users, datum, randomizer)
-    shares = answers.estimate()
+    shares = survey.by_group(lambda estimate: estimate(answers))
     if not bayesian:
         return shares
     return FittedShares(shares, dict(zip(shares, bayesian_update(answers).tolist(), strict=True)))

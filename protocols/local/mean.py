@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...actors import Analyst, Instance, datum, protocol, question
+from ...actors import Analyst, Instance, Survey, datum, protocol, question
 from ...mechanisms import (
     Array,
     BallMean,
@@ -18,7 +18,7 @@ from ...mechanisms import (
     positive,
     whole,
 )
-from ._columns import as_columns, as_matrix, column_means, column_names
+from ._columns import as_columns, as_matrix, column_names
 
 _ANY_NUMBER = Bounds(-1e140, 1e140)
 
@@ -51,11 +51,17 @@ def skewed_sample(
     return Instance(_skewed(coins, users, **ends), parameters=ends)
 
 
-def true_mean(data: Array) -> float:
-    return float(data.mean())
+def true_mean(unclipped: Array, row_weights: Array | None = None) -> float:
+    return float(np.average(unclipped, weights=row_weights))
 
 
-@protocol(model="noninteractive", domain=bounds, instance=skewed_sample, truth=true_mean)
+@protocol(
+    model="noninteractive",
+    domain=bounds,
+    instance=skewed_sample,
+    truth=true_mean,
+    honours=("by", "weights", "level"),
+)
 async def mean(
     analyst: Analyst, *, epsilon: float = 1.0, low: float | None = None, high: float | None = None
 ) -> Estimate:
@@ -71,7 +77,7 @@ async def mean(
     """
     span = bounds(low=low, high=high)
     answers = await analyst.ask(analyst.users, datum, BoundedMean(epsilon, span.low, span.high))
-    return answers.estimate()
+    return Survey.of(analyst).by_group(lambda estimate: estimate(answers))
 
 
 Ends = Sequence[float] | float | None
@@ -141,14 +147,9 @@ def vector_sample(
     return Instance({f"x{j + 1}": held for j, held in enumerate(columns)}, parameters=ends)
 
 
-def true_means(
-    data: Any, *, low: Sequence[float] | None, high: Sequence[float] | None, radius: float | None
-) -> dict[Any, float]:
-    rows = as_matrix(data).astype(float)
-    if radius is None:
-        return column_means(data, np.clip(rows, *np.array(_box(low, high, rows.shape[1]))))
-    lengths = np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
-    return column_means(data, rows * radius / np.maximum(lengths, radius))
+def true_means(unclipped: Any, row_weights: Array | None = None) -> dict[Any, float]:
+    means = np.average(as_matrix(unclipped).astype(float), axis=0, weights=row_weights)
+    return dict(zip(as_columns(unclipped), means.tolist(), strict=True))
 
 
 def cut_down(
@@ -166,12 +167,14 @@ def cut_down(
         return [said] if long else []
     return [
         f"{outside:,} of {len(column):,} values of {name!r} lay outside its own bounds, {least:g} "
-        f"to {most:g}, and were clipped, which biases its mean. Widen --low and --high (low= and "
-        "high= in Python)."
+        f"to {most:g}, and were clipped, which biases its mean: {below:,} below and "
+        f"{outside - below:,} above. Widen --low and --high (low= and high= in Python)."
         for (name, column), least, most in zip(
             columns.items(), *_box(low, high, len(columns)), strict=True
         )
-        if (outside := np.count_nonzero((column < least) | (column > most)))
+        if (
+            outside := (below := np.count_nonzero(column < least)) + np.count_nonzero(column > most)
+        )
     ]
 
 
@@ -186,6 +189,7 @@ def row(data: Any) -> Array:
     notices=cut_down,
     instance=vector_sample,
     truth=true_means,
+    honours=("by", "weights", "level"),
 )
 async def vector_mean(
     analyst: Analyst,
@@ -209,10 +213,15 @@ async def vector_mean(
         epsilon: Privacy loss for each user. Smaller hides more.
     """
     box_or_ball(low=low, high=high, radius=radius)
-    names = column_names(analyst, "mean")
+    names, survey = column_names(analyst, "mean"), Survey.of(analyst)
+    if radius is not None and {"weights", "level"} & {*survey.wanted}:
+        raise ParameterError(
+            "With --radius, vector-mean honours neither --weights nor --level. Bound the columns "
+            "with --low and --high instead."
+        )
     if radius is None:
         randomizer = BoxMean(epsilon, *map(tuple, _box(low, high, len(names))))
     else:
         randomizer = BallMean(epsilon, len(names), radius)
     answers = await analyst.ask(analyst.users, row, randomizer)
-    return dict(zip(names, answers.estimate(), strict=True))
+    return survey.by_group(lambda estimate: dict(zip(names, estimate(answers), strict=True)))

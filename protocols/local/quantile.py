@@ -3,11 +3,11 @@
 import bisect
 import math
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from ...actors import Analyst, Instance, Users, each, protocol, question
+from ...actors import Analyst, Instance, Survey, Users, each, protocol, question
 from ...mechanisms import (
     Array,
     Bounds,
@@ -91,13 +91,34 @@ def random_interval(
     return Instance(values, parameters={"low": low, "high": span.high, "step": step})
 
 
-def true_quantile(data: Array, *, q: float) -> float:
-    return np.quantile(data, q, method="inverted_cdf").item()
+def true_quantile(unclipped: Array, row_weights: Array | None = None, *, q: float) -> float:
+    return np.quantile(unclipped, q, method="inverted_cdf", weights=row_weights).item()
 
 
-def rank_error(result: float, data: Array, *, q: float) -> float:
+def rank_error(result: float, data: Array, row_weights: Array | None = None, *, q: float) -> float:
     """The distance from q to [P(x < result), P(x ≤ result)]: 0 for any true q-quantile."""
-    return max(0.0, float(np.mean(data < result)) - q, q - float(np.mean(data <= result)))
+    below, up_to = (np.average(x, weights=row_weights) for x in (data < result, data <= result))
+    return max(0.0, float(below) - q, q - float(up_to))
+
+
+def far_enough_inside(users: int, *, q: float, epsilon: float) -> None:
+    """Refuse a q within three standard errors of 0 or 1, as half of the users would measure it.
+
+    The noise cannot tell such a q from the end, so the search may wander off to the bound.
+    """
+    if not isinstance(q, Real) or not 0 < q < 1 or 0.25 <= q <= 0.75:
+        return
+    gap = math.tanh(epsilon / 2)
+    rate = (1 - gap) / 2 + gap * q
+    needed = 2 * 3**2 * rate * (1 - rate) / max(gap * min(q, 1 - q), 1e-100) ** 2
+    if users <= needed:
+        unit = 10 ** max(0, math.floor(math.log10(needed)) - (2 if needed > 1e5 else 1))
+        raise ParameterError(
+            f"At ε = {epsilon:g}, q = {q:g} needs about {(int(needed // unit) + 1) * unit:,} users "
+            f"(with --by, in every group), but there are only {users:,}. The noise cannot tell it "
+            f"from {round(q)}, so the result could lie anywhere up to the bound. Take a q nearer "
+            "to 0.5 or a larger ε, or get an interval from `cdf` with --query."
+        )
 
 
 def too_coarse(
@@ -124,6 +145,8 @@ def too_coarse(
     instance=random_interval,
     truth=true_quantile,
     error=rank_error,
+    check=far_enough_inside,
+    honours=("by",),
 )
 async def quantile(
     analyst: Analyst,
@@ -139,8 +162,8 @@ async def quantile(
 
     Privacy: ε-locally private for any change to one user's value; each user sends one bit.
     Accuracy: the share of users below the result misses q by about 0.01 for 10,000 users at
-    ε = 1, and by half that for four times as many. A q nearer than that to 0 or 1 cannot be told
-    from them, and the result may then lie anywhere between the data and the bound.
+    ε = 1, and by half that for four times as many. A q that the noise cannot tell from 0 or 1 is
+    refused: at ε = 1, 0.95 needs about 7,000 users and 0.99 about 168,000.
     Source: noisy binary search, as in Aamand et al., ICML 2025.
 
     Args:
@@ -161,16 +184,28 @@ async def quantile(
         )
     if method not in _SEARCHES:
         raise ParameterError(f"method must be one of {', '.join(_SEARCHES)}, not {method!r}.")
-    span, users, response = bounds(low=low, high=high), analyst.users, RandomizedResponse(epsilon)
-    grid = Grid.of(span, step)
-    if len(users) < grid.bits:
+    span, groups = bounds(low=low, high=high), Survey.of(analyst).split(analyst.users)
+    grid, fewest = Grid.of(span, step), min(map(len, groups.values() or [analyst.users]))
+    if fewest < grid.bits:
         raise ParameterError(
             f"A search among {grid.size:,} values needs at least {grid.bits} users, but there are "
-            f"only {len(users)}. For a useful result it needs hundreds."
+            f"only {fewest}{' in the smallest group' if groups else ''}. For a useful result it "
+            "needs hundreds."
         )
+    asked = span, float(q), RandomizedResponse(epsilon), method, step
+    if not groups:
+        return await _search(analyst, *asked)
+    found: Any = {name: await _search(analyst.among(own), *asked) for name, own in groups.items()}
+    return found
+
+
+async def _search(
+    analyst: Analyst, span: Bounds, q: float, response: Response, method: Method, step: float | None
+) -> float:
+    grid, users = Grid.of(span, step), analyst.users
     if step is None and method == "weights":
         grid, users = await _fitting_grid(analyst, span, response)
-    found = await _SEARCHES[method](analyst, users, grid, float(q), response)
+    found = await _SEARCHES[method](analyst, users, grid, q, response)
     if found is None:
         raise NoAnswersError(
             "Every user dropped out, and a quantile needs answers. Ask more users."

@@ -1,6 +1,8 @@
 """The share of people who would say yes."""
 
-from ...actors import Analyst, datum, protocol
+import numpy as np
+
+from ...actors import Analyst, Survey, datum, protocol
 from ...mechanisms import Array, Coins, Estimate, RandomizedResponse, YesNo
 
 
@@ -21,11 +23,17 @@ def sample_bits(coins: Coins, users: int = 10_000, *, rate: float = 0.3) -> Arra
     return coins.bernoulli(rate, users)
 
 
-def true_share(data: Array) -> float:
-    return float(data.mean())
+def true_share(data: Array, row_weights: Array | None = None) -> float:
+    return float(np.average(data, weights=row_weights))
 
 
-@protocol(model="noninteractive", domain=spellings, instance=sample_bits, truth=true_share)
+@protocol(
+    model="noninteractive",
+    domain=spellings,
+    instance=sample_bits,
+    truth=true_share,
+    honours=("by", "weights", "level"),
+)
 async def share(analyst: Analyst, *, epsilon: float = 1.0) -> Estimate:
     """Estimate the share of yes in a yes/no column, by randomized response.
 
@@ -40,4 +48,4 @@ async def share(analyst: Analyst, *, epsilon: float = 1.0) -> Estimate:
         epsilon: Privacy loss for each user. Smaller hides more.
     """
     answers = await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
-    return answers.estimate()
+    return Survey.of(analyst).by_group(lambda estimate: estimate(answers))

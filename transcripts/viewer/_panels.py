@@ -110,7 +110,7 @@ def result(view: View) -> str:
     if named := _captions.estimates(shown):
         return card("result", "Result", _estimates(named))
     if isinstance(shown, Estimate):
-        interval = f"95% interval {shown.low:.4g} to {shown.high:.4g}"
+        interval = f"{100 * shown.level:.10g}% interval {shown.low:.4g} to {shown.high:.4g}"
         return card("result", "Result", f"<p><b>{shown.value:.4g}</b> {interval}</p>")
     lines = _captions.result_lines(shown, 240)
     if len(lines) == 1 and len(lines[0]) <= 24:
@@ -122,7 +122,8 @@ def result(view: View) -> str:
 
 def _estimates(named: Mapping[Any, Estimate]) -> str:
     """A table with each estimate as a dot on its interval. Of many, it has the largest."""
-    pairs, note = [*named.items()], "Bars are 95% intervals."
+    pairs = [*named.items()]
+    note = f"Bars are {100 * pairs[0][1].level:.10g}% intervals."
     if len(pairs) > _MOST_LINES:
         note = f"The {_MOST_LINES} largest of {len(pairs):,}. {note}"
         pairs = sorted(pairs, key=lambda pair: -pair[1].value)[:_MOST_LINES]

@@ -1,0 +1,187 @@
+"""Runs of a protocol on a survey: private columns for its devices, and public ones beside them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Unpack
+
+import attrs
+import numpy as np
+
+from ..actors import Bound, DataError, Options, Roster, Run, Survey, check_honoured
+from ..actors.data import Table, as_data
+from ..mechanisms import LEVEL, Bounds, Categories, ParameterError
+from ..transcripts import LOCAL_MODELS
+from .datafiles import Layout, Sheet, name_key, read_table
+from .inputs import Input, input_from
+from .surveys import SurveyOptions, column_called, select, sets_of
+
+_ONE_ROW = (
+    "Each person took part with one of their rows, drawn with private coins. {}Their ids, and how "
+    "many rows each has, are not public."
+)
+_ONE_CATEGORY = "Each user was asked about one category, drawn at random. Which one is public."
+
+
+def run_survey(
+    bound: Bound[Any],
+    table: Any,
+    column: str | Sequence[str] | None = None,
+    *,
+    by: str | Iterable[str] = (),
+    where: str | Iterable[str] = (),
+    weights: str | None = None,
+    person: str | None = None,
+    multi: bool | str = False,
+    level: float = LEVEL,
+    **options: Unpack[Options],
+) -> Run[Any]:
+    """Run on a table's private `column`, or columns. Other keywords are those of `Bound.run`.
+
+    `by`, `where`, `weights` and `person` name public columns, which ε does not cover.
+
+    Args:
+        table: A data frame, or a dict of columns.
+        column: By default, those that the protocol's domain names, or else all that are not public.
+        by: The result then maps each group to its own.
+        where: Conditions such as "wave=2,3" or "region!=north", which a row must all meet.
+        weights: Survey weights, above 0.
+        person: Says which rows are one person's. Each takes part with one, drawn at random.
+        multi: A cell is a set of categories: a list, or text that is split at ";" or at this.
+        level: That of the intervals.
+    """
+    separator = ";" if multi is True else None if multi is False else multi
+    wishes = SurveyOptions(
+        by=by, where=where, weights=weights, person=person, multi=separator, level=level
+    )
+    from_data = options.get("categories_from_data", False)
+    check_possible(bound, wishes, from_data)
+    held = as_data(table)
+    if not isinstance(held, Table):
+        if column is not None or wishes.columns:
+            raise DataError("Columns can be named only in a table, such as a dict of columns.")
+        held, column = Table({"data": held}), "data"
+    domain = None if from_data else bound.domain
+    named = [column] if isinstance(column, str) else [*(column or ())]
+    named = named or (list(domain) if isinstance(domain, dict) else [])
+    wishes.check_apart(named)
+    private = [column_called(name, held.columns) for name in named] or _others(held.columns, wishes)
+    roster = roster_of(bound, wishes, held, options.get("counts"))
+    if wishes.multi is not None:
+        data = _chosen(bound, wishes.multi, held, private, roster, options.pop("missing", None))
+    elif (
+        len(private) == 1 and not isinstance(domain, dict) and not isinstance(column, list | tuple)
+    ):
+        data = held.columns[private[0]]
+    else:
+        data = Table({name: held.columns[name] for name in private})
+    options["roster"] = roster
+    return bound.run(data, **options)
+
+
+def check_possible(bound: Bound[Any], wishes: SurveyOptions, categories_from_data: bool) -> None:
+    """Refuse what the protocol cannot do, before any data is read."""
+    plan = bound.protocol.plan
+    asked: dict[Any, bool] = {
+        "by": bool(wishes.by),
+        "weights": wishes.weights is not None,
+        "level": wishes.level != LEVEL,
+        "multi": wishes.multi is not None,
+    }
+    try:
+        check_honoured(plan.name, plan.hooks["honours"], [name for name in asked if asked[name]])
+    except ParameterError as error:
+        error.add_note(
+            "share, frequency, mean, vector-mean and attributes take --by, --weights and --level. "
+            "quantile takes --by, and frequency --multi."
+        )
+        raise
+    if plan.model == "two-party" and wishes.columns:
+        raise ParameterError(
+            f"{plan.name} cannot honour {wishes.roles[0][0]}: its two parties share no public "
+            "column. Choose the rows in the data itself."
+        )
+    if wishes.multi is not None and categories_from_data:
+        raise ParameterError("With --multi, name every option in --categories.")
+
+
+def roster_of(bound: Bound[Any], wishes: SurveyOptions, source: Any, counts: Any = None) -> Roster:
+    """`source` is a sheet or a table that holds the public columns."""
+    notes, survey = wishes.caveats, Survey(level=wishes.level, multi=wishes.multi is not None)
+    if wishes.person is not None:
+        is_local = bound.protocol.plan.model in LOCAL_MODELS
+        notes.append(_ONE_ROW.format("The number of people is public. " if is_local else ""))
+    if survey.multi:
+        notes.append(_ONE_CATEGORY)
+    if not (wishes.columns or survey.multi):
+        return Roster(survey)
+    found = select(wishes, source, counts)
+    survey = attrs.evolve(survey, labels=found.labels, groups=found.groups, weights=found.weights)
+    return Roster(survey, found.rows, found.persons, found.skipped, notes)
+
+
+def read_survey(
+    bound: Bound[Any],
+    source: str,
+    columns: Sequence[str],
+    wishes: SurveyOptions,
+    *,
+    counts: str | None,
+    missing: str | None,
+    categories_from_data: bool,
+    layout: Layout,
+) -> tuple[Input, Roster]:
+    """`read_input`, with the public columns read in the same pass and then set apart."""
+    domain = None if categories_from_data else bound.domain
+    named = list(columns or (domain if isinstance(domain, dict) else ()))
+    wishes.check_apart(named)
+    wanted = [*named, *wishes.columns] if named else []
+    domains = domain if isinstance(domain, dict) else dict.fromkeys(named if domain else (), domain)
+    declared: Any = domains
+    numeric = [name for name in domains if isinstance(domains[name], Bounds)]
+    whole = read_table(
+        source,
+        wanted,
+        counts=counts,
+        numeric=numeric,
+        layout=layout,
+        domain=declared if named else domain,
+        multi=wishes.multi,
+    )
+    held = whole.columns
+    if not named:
+        private, public = _others(held, wishes), whole
+    elif len(held) < len(wanted):
+        raise ParameterError("Two of the names given are those of one column. Name it once.")
+    else:  # by position, as a survey's column may have several names
+        private, cells = [*held][: len(named)], [*held.values()][len(named) :]
+        public = attrs.evolve(whole, columns=dict(zip(wishes.columns, cells, strict=True)))
+    roster = roster_of(bound, wishes, public if wishes.columns else whole)
+    sheet = attrs.evolve(whole, columns={name: held[name] for name in private})
+    if wishes.multi is None:
+        chosen, from_data = bool(columns), categories_from_data
+        given = input_from(sheet, bound, missing, chosen=chosen, categories_from_data=from_data)
+        return given, roster
+    data = _chosen(bound, wishes.multi, sheet, private, roster, missing)
+    options = Options(counts=sheet.counts)
+    return Input(data, options, [], sheet, bound.protocol.name, "column"), roster
+
+
+def _others(names: Iterable[str], wishes: SurveyOptions) -> list[str]:
+    public = set(map(name_key, wishes.columns))
+    if others := [name for name in names if name_key(name) not in public]:
+        return others
+    raise ParameterError("Every column is public, so none is left to ask about. See --column.")
+
+
+def _chosen(
+    bound: Bound[Any], separator: str, source: Any, names: list[str], roster: Roster, missing: Any
+) -> Any:
+    """A row of 0 and 1 for each of the source's rows, or of NaN where the cell is empty."""
+    categories, rows = bound.domain, roster.rows
+    if len(names) != 1 or not isinstance(categories, Categories):
+        raise ParameterError("--multi takes one column of categories. Choose it with --column.")
+    assert rows is not None
+    chosen, empty = sets_of(source, names[0], categories, separator, rows=rows, missing=missing)
+    size = len(source.columns[names[0]].codes if isinstance(source, Sheet) else source)
+    matrix = np.full((size, len(categories)), np.nan, np.float32)
+    matrix[rows[~empty]] = chosen[~empty]
+    return matrix
