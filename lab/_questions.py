@@ -18,15 +18,28 @@ def expects_booleans(protocol: Protocol[Any]) -> bool:
     """True if it has no question of its own, or one of them annotates its datum with `bool`."""
     if protocol.plan.is_built_in:
         return True
+    annotations, names = _annotations(protocol)
+    if not annotations:
+        return "question" not in names  # which would define one inside a script
+    return any(re.search(r"\bbool_?\b", annotation) for annotation in annotations)
+
+
+def expects_text(protocol: Protocol[Any]) -> bool:
+    """True if all its own questions annotate their datum, or a row's cells, with `str`."""
+    annotations = [] if protocol.plan.is_built_in else _annotations(protocol)[0]
+    return bool(annotations) and all(re.search(r"^str$|'str'>$|str, str]$", a) for a in annotations)
+
+
+def _annotations(protocol: Protocol[Any]) -> tuple[list[str], set[str]]:
+    """Those of its questions' data, and the names that its scripts use."""
     scripts: list[Any] = [inspect.unwrap(script) for script in protocol.plan.scripts.values()]
     scripts = [script for script in scripts if inspect.isfunction(script)]
     names = {name for script in scripts for name in _names_in(script.__code__)}
     in_reach = [pair for script in scripts for pair in _own_questions(script)]
     # A file may hold several protocols, so the questions that the scripts name come first.
     asked = [each for name, each in in_reach if name in names] or [each for _, each in in_reach]
-    if not asked:
-        return "question" not in names  # which would define one inside a script
-    return any(map(_takes_booleans, asked))
+    data = (next(iter(inspect.signature(q.form.function).parameters.values())) for q in asked)
+    return [str(datum.annotation) for datum in data], names
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -43,8 +56,3 @@ def _own_questions(script: Any) -> Iterator[tuple[str, Question[...]]]:
     for name, held in (pair for space in (around, *modules) for pair in space.items()):
         if type(held) is Question and not held.form.function.__module__.startswith(_OURS):
             yield name, held
-
-
-def _takes_booleans(question: Question[...]) -> bool:
-    datum, *_ = inspect.signature(question.form.function).parameters.values()
-    return bool(re.search(r"\bbool_?\b", str(datum.annotation)))

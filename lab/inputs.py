@@ -20,16 +20,19 @@ from ..mechanisms import (
     Categories,
     Domain,
     ParameterError,
+    Text,
     YesNo,
 )
-from ._questions import expects_booleans
+from ._questions import expects_booleans, expects_text
 from .datafiles import (
     ORDINARY,
     Cells,
     DataFileError,
     Layout,
     Sheet,
+    admits,
     is_missing,
+    is_number,
     name_key,
     read_table,
 )
@@ -37,6 +40,7 @@ from .parameters import guess
 
 Shape = Literal["column", "table", "unknown"]
 _ZERO_PADDED = re.compile(r"0[0-9]+")
+_WORDS = {"yes", "no", "true", "false"}
 _MANY_LABELS = 1000
 _BOOLEANS = Categories([False, True])
 
@@ -67,14 +71,31 @@ class Input:
             if isinstance(error, DataError) and error.row is not None:
                 column = error.column or (names[0] if len(names) == 1 else None)
                 place = self.sheet.locate(error.row) + (f", column {column!r}" if column else "")
-                fault = DataFileError(f"{place}: {error.reason}")
+                fault = DataFileError(f"{place}: {self._advice(error.reason, error.row, column)}")
             if self.shape == "table" and len(names) == 1:
                 fault.add_note(f"{self.protocol} takes several columns, but got only {names[0]}.")
             elif self.shape == "unknown" and not isinstance(error, ParameterError):
                 fault.add_note(_what_a_datum_was(names, isinstance(self.data, Mapping)))
-            for notice in self.sheet.notices:  # a guess about the file may be the cause
-                fault.add_note(notice)
             raise fault from None
+
+    def _advice(self, reason: str, row: int, column: str | None) -> str:
+        """What is wrong with a cell, and the ways out that fit its column."""
+        named = {name_key(name): cells for name, cells in self.sheet.columns.items()}
+        cells = named.get(name_key(column or ""))
+        if cells is None or not re.search("is neither|is not one of", reason):
+            return reason
+        answers = [label for label in cells.labels if label]
+        if "is neither" in reason and len(answers) == 1 < len(cells.labels):
+            return (
+                f"{reason.partition('; if')[0]}. If it stands for a ticked box, and an empty cell "
+                "for an unticked one, name it with --yes and add --missing no."
+            )
+        if len(answers) > 2 or any(admits(YesNo(), answer) for answer in answers):
+            reason = reason.partition("; if the data spells")[0].removesuffix(".") + "."
+        advice = f"{reason} If it is no answer, name it in --na to leave such people out."
+        if row == 0:
+            return f"{advice} If the row belongs to the header, say so with --header N..M."
+        return advice + " If the row is a footer, add --footer 1." * (row == len(cells.codes) - 1)
 
 
 def read_input(
@@ -90,13 +111,20 @@ def read_input(
 ) -> Input:
     """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
     domain = None if categories_from_data else bound.domain
-    wanted = columns or (list(domain) if isinstance(domain, dict) else ())
     if isinstance(domain, dict):
         numeric = [column for column, held in domain.items() if isinstance(held, Bounds)]
     else:
         numeric = isinstance(domain, Bounds)
     sheet = read_table(
-        source, wanted, counts=counts, numeric=numeric, layout=layout, domain=domain, multi=multi
+        source,
+        columns or (list(domain) if isinstance(domain, dict) else ()),
+        counts=counts,
+        numeric=numeric,
+        layout=layout,
+        domain=domain,
+        multi=multi,
+        fills_blanks=missing is not None,
+        paired=bound.protocol.plan.model == "two-party",
     )
     return input_from(
         sheet, bound, missing, chosen=bool(columns), categories_from_data=categories_from_data
@@ -124,10 +152,19 @@ def input_from(
     if not is_pair and len(cells) > 1 and shape == "column" and not chosen:
         raise _one_column_only(name, list(cells))
     undeclared = [] if categories_from_data else [c for c in cells if domains[c] is None]
-    yes_no = [column for column in undeclared if _is_yes_no(cells[column])]
-    as_booleans = yes_no if yes_no and expects_booleans(bound.protocol) else []
+    if undeclared and expects_text(bound.protocol):
+        domains, undeclared = domains | dict.fromkeys(undeclared, Text()), []
+    takes_booleans = bool(undeclared) and expects_booleans(bound.protocol)
+    yes_no = [column for column in undeclared if _is_yes_no(cells[column], takes_booleans)]
+    as_booleans = yes_no if takes_booleans else []
     domains |= dict.fromkeys(as_booleans, _BOOLEANS)
-    table = {column: _column(held, domains[column]) for column, held in cells.items()}
+    if missing is None and not sheet.layout.na:
+        for column, held in cells.items():
+            _refuse_checkbox(held, domains[column])
+    table = {
+        column: _column(held, domains[column], categories_from_data)
+        for column, held in cells.items()
+    }
     if is_pair:
         data, shape = tuple(table.values()), "column"
     else:
@@ -141,8 +178,39 @@ def input_from(
     return Input(data, options, notices, sheet, name, shape)
 
 
-def _is_yes_no(cells: Cells) -> bool:
-    return any(cells.labels) and bool(_booleans(cells.labels)) and cells.typed() == cells.labels
+def _is_yes_no(cells: Cells, as_booleans: bool) -> bool:
+    """Where they would arrive as booleans, yes and no may not mix with numbers or other words."""
+    short = (x for x in cells.labels if x and len(x) < 6 and not x[-1].isdigit())
+    words = {word.casefold() for word in short if not is_number(word) and admits(YesNo(), word)}
+    if not words:
+        return False
+
+    def is_other(label: str | None) -> bool:
+        return not is_missing(label) and (label or "").casefold() not in words
+
+    others = np.count_nonzero(cells.rows_with(is_other))
+    # The f of "female" is no answer, but it takes two other cells to show that, since one
+    # person's cell must not change how the rest are read.
+    if as_booleans and others and (others == 1 or {"y", "n"} <= words or words & _WORDS):
+        raise cells.refusal(
+            is_other,
+            "is neither yes nor no, unlike other cells in its column. Name it in --na if it is no "
+            "answer, or have them read as text: annotate the question's datum with str.",
+        )
+    return not others
+
+
+def _refuse_checkbox(cells: Cells, domain: Domain | None) -> None:
+    """A box that was left unticked is saved as an empty cell, just as a skipped question is."""
+    domain = YesNo() if domain is _BOOLEANS else domain
+    if isinstance(domain, YesNo) and len(cells.labels) == 2 and None in cells.labels:
+        answer = cells.labels[0] or cells.labels[1] or ""
+        if admits(domain, answer) and domain.parse(answer):
+            raise cells.refusal(
+                lambda label: label is None,
+                "is ambiguous in a column with only one answer. Add --missing no if it is an "
+                "unticked box, or --na '' to leave such people out.",
+            )
 
 
 def _like_the_cells(text: str, *, has_booleans: bool) -> Any:
@@ -176,18 +244,19 @@ def _shape_of(bound: Bound[Any]) -> Shape:
     return "unknown"
 
 
-def _column(cells: Cells, domain: Domain | None) -> Any:
+def _column(cells: Cells, domain: Domain | None, from_data: bool) -> Any:
     if isinstance(domain, Bounds) and not cells.all_labelled:
         return cells.array(whole=_is_whole(domain))
-    values = _values(cells, domain)
-    if len(values) > _MANY_LABELS and {*map(type, values)} in ({int}, {float}, {float, type(None)}):
+    values = _values(cells, domain, from_data)
+    kinds = {*map(type, values)} if len(values) > _MANY_LABELS else {str}
+    # An array has one type, so without a domain one person's 1.5 would make another's 1 a float.
+    if kinds in ({int}, {float}, {float, type(None)}) or (float in kinds and domain is not None):
         with suppress(OverflowError):  # the runtime checks an array at once, and labels one by one
-            kind = int if int in (type(values[0]), type(values[1])) else float
-            return np.array(values, kind)[cells.codes]
+            return np.array(values, float if float in kinds else int)[cells.codes]
     return Coded([math.nan if value is None else value for value in values], cells.codes)
 
 
-def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
+def _values(cells: Cells, domain: Domain | None, from_data: bool) -> Sequence[Any]:
     labels = cells.labels
     if isinstance(domain, Bounds):
         return cells.numbers(whole=_is_whole(domain))
@@ -199,10 +268,22 @@ def _values(cells: Cells, domain: Domain | None) -> Sequence[Any]:
         if len(values) == 2 and set(values) == {False, True} and (bits := _booleans(labels)):
             return bits
         are_numbers = isinstance(values, range) or {*map(type, values)} <= {int, float}
-        return cells.typed() if are_numbers else labels
-    if domain is not None or any(label and _ZERO_PADDED.fullmatch(label) for label in labels):
+        return cells.numbers() if are_numbers else labels
+    if domain is not None:
         return labels
-    return cells.typed()
+    # Leading zeros mark codes, but it takes two: one cell must not change how the rest are read.
+    padded = {label for label in labels if label and _ZERO_PADDED.fullmatch(label)}
+    if padded and (from_data or cells.rows_with(padded.__contains__).sum() > 1):
+        return labels
+    if from_data and not all(is_missing(label) or is_number(label or "") for label in labels):
+        return labels  # Such as 1, 2 and 3+. Categories from the data depend on everybody anyhow.
+    if padded and any(is_number(label) for label in labels if label and label not in padded):
+        raise cells.refusal(
+            padded.__contains__,
+            "has a leading zero, unlike the numbers in its column. Take it off, or have them read "
+            "as text: annotate the question's datum with str.",
+        )
+    return labels if padded else cells.typed()
 
 
 def _is_whole(bounds: Bounds) -> bool:
@@ -211,7 +292,7 @@ def _is_whole(bounds: Bounds) -> bool:
 
 def _booleans(labels: Sequence[str | None]) -> list[bool | None] | None:
     try:
-        return [None if label is None else YesNo().parse(label) for label in labels]
+        return [None if is_missing(label) else YesNo().parse(label) for label in labels]
     except AnswerError:
         return None
 

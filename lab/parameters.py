@@ -188,16 +188,29 @@ def _parse_list(text: str, kind: Any) -> Any:
     if (span := _SPAN.fullmatch(text)) and item in (int, Any):
         values: Any = _spanned(span)
     elif item is Any:
-        values = labels_or_numbers(split(text))
+        values = labels_or_numbers(_spread(split(text)))
     elif _is_list(item):
         values = [parse(part, item) for part in text.split(";")]
     else:
-        values = [parse(part, item) for part in split(text)]
+        values = [
+            parse(part, item) for part in (_spread(split(text)) if item is int else split(text))
+        ]
     if base.__name__ == "ndarray":
         import numpy as np
 
         return np.array(values)
     return base(values) if base in _COLLECTIONS else values
+
+
+def _spread(items: list[str]) -> list[str]:
+    """`1..3,9` is four items."""
+    spread: list[str] = []
+    for item in items:
+        span = _SPAN.fullmatch(item)
+        if span and _spanned(span)[_LONGEST_SPAN:]:
+            raise ValueError(f"must span at most {_LONGEST_SPAN:,} values in a list, not {item}.")
+        spread += map(str, _spanned(span)) if span else [item.replace("\xa0", " ")]
+    return spread
 
 
 def _parse_mapping(text: str, kind: Any) -> dict[str, Any]:

@@ -27,10 +27,13 @@ def as_data(source: Any) -> Data:
         return source
     if isinstance(source, Rows):
         return Numbers(np.asarray(source))
-    library = source.__class__.__module__.partition(".")[0]
-    if library in ("pandas", "polars", "pyarrow"):
+    # A subclass, such as geopandas' frame, is known by the library's class among its bases.
+    bases = [(c.__module__.partition(".")[0], c.__name__) for c in source.__class__.__mro__]
+    if ("polars", "LazyFrame") in bases:
+        return as_data(source.collect())
+    if library := next((module for module, _ in bases if module in _FRAME_COLUMNS), None):
         names = getattr(source, "column_names", None) if library == "pyarrow" else None
-        if names is None and source.__class__.__name__ == "DataFrame":
+        if (library, "DataFrame") in bases:
             names = list(source.columns)
         if names is None:
             return _FRAME_COLUMNS[library](source)
@@ -54,7 +57,8 @@ def as_data(source: Any) -> Data:
 
 def has_columns(source: Any) -> bool:
     """True if the container itself has columns, so that no row has a say in them."""
-    if len(getattr(source, "shape", ())) > 1 or isinstance(source, Mapping | Data):
+    is_table = isinstance(source, Mapping | Data) or hasattr(source, "collect_schema")
+    if is_table or len(getattr(cast(Any, source), "shape", ())) > 1:
         return True
     return bool(getattr(getattr(source, "dtype", None), "names", None))
 

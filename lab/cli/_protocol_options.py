@@ -66,7 +66,7 @@ def add_reading_options(parser: Parser) -> None:
     add(
         "--na",
         metavar="A,B",
-        type=checked(split),
+        type=checked(lambda text: split(text) if text.strip() else [""]),
         action="extend",
         default=[],
         help="Answers or codes that count as empty cells.",
@@ -126,7 +126,7 @@ def read_data(bound: Bound[Any], options: argparse.Namespace) -> "Input":
     return read_input(
         bound,
         options.data,
-        column_names(options),
+        options.column,
         counts=options.counts,
         missing=options.missing,
         categories_from_data=options.categories_from_data,
@@ -198,13 +198,3 @@ def parse_parameters(protocol: Protocol[Any], texts: Mapping[str, str]) -> dict[
             f"It has: {', '.join(known) or 'none'}."
         )
     return {name: known[name].parse(text) for name, text in texts.items()}
-
-
-def column_names(options: argparse.Namespace) -> list[str]:
-    """`--column a,b` names two columns. A name that holds a comma goes in double quotes."""
-    try:
-        return [
-            name for text in options.column for name in (split(text) if "," in text else [text])
-        ]
-    except ValueError as error:
-        raise UsageError(f"--column {error}") from None

@@ -159,7 +159,8 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
     else:
         given = read_data(bound, options)
         data, explaining = given.data, given.explaining()
-        notices += [*given.sheet.notices, *given.notices]
+        warn(*given.sheet.notices)
+        notices += given.notices
         settings.update(given.options)
     with explaining:
         run = run_quietly(bound, data, **settings)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...actors import Protocol
 from ...transcripts.export import TABLE_SUFFIXES
-from ..parameters import integer, real, variations
+from ..parameters import integer, parameters_of, real, variations
 from ..plots import IMAGE_SUFFIXES
 from ..sweeps import DEFAULT_MAX_USERS, DEFAULT_TRIALS, Spelled, Sweep, sweep
 from ._files import check_outputs
@@ -26,10 +26,11 @@ from ._protocol_options import (
     add_parameters,
     assignment,
     check_data_options,
-    column_names,
+    layout_of,
     leading_names,
     load_protocol,
     network_of,
+    parse_parameters,
     scripts_print_aside,
     typed_parameters,
 )
@@ -106,7 +107,20 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
     if options.data is not None:
         from ..datafiles import read_table
 
-        sheet = read_table(options.data, column_names(options), counts=options.counts)
+        first, domain = protocols[0], None
+        texts = typed_parameters(options) | {name: str(values[0]) for name, values in vary.items()}
+        with suppress(Exception), scripts_print_aside():  # the sweep itself says what is wrong
+            own = {name: text for name, text in texts.items() if name in parameters_of(first)}
+            if not options.categories_from_data:
+                domain = first(**parse_parameters(first, own)).domain
+        sheet = read_table(
+            options.data,
+            options.column,
+            counts=options.counts,
+            layout=layout_of(options),
+            domain=domain,
+            fills_blanks=options.missing is not None,
+        )
         warn(*sheet.notices)
     saved_rows, saved_at = 0, 0.0
     with scripts_print_aside(), ExitStack() as stack:

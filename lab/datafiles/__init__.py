@@ -1,10 +1,14 @@
-"""Read columns from CSV, TSV, Excel and Parquet files, as people really save them."""
+"""Read columns from text, Excel, Parquet, SPSS and Stata files, as people really save them.
+
+The rule of this package: changing one person's cell either gets the file refused or changes
+only that person's datum. Options and header rows fix the layout, each cell is read alone, and
+other rows can only veto. Notices name lines, never cells, and a refusal quotes at most one cell.
+"""
 
 from ._cells import Cells
 from ._errors import DataFileError
-from ._header import name_key
-from ._layout import ORDINARY, Layout
-from ._numbers import is_missing
+from ._numbers import is_missing, is_number
+from ._request import ORDINARY, Layout, admits, name_key
 from ._table import Sheet, read_table
 
 __all__ = [
@@ -13,7 +17,9 @@ __all__ = [
     "DataFileError",
     "Layout",
     "Sheet",
+    "admits",
     "is_missing",
+    "is_number",
     "name_key",
     "read_table",
 ]

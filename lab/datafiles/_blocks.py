@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ._column import Floats, Indices, Mask, Piece, code_type, piece_of
 from ._grid import Reading
-from ._totals import TOTAL_OPENINGS
 
 Words = NDArray[np.uint64]
 
@@ -23,17 +22,17 @@ _SAMPLE = 128
 _FLOATS = msgspec.json.Decoder(list[float])
 
 
-def _openings_to_read() -> Mask:
-    """By a cell's first two bytes: whether it might be empty, or the label of a total."""
-    table = np.ones((256, 256), bool)
-    table[:, ord("#") : ord("~")] = False
-    for opening in TOTAL_OPENINGS:
-        for first in (opening[0], opening[0].upper()):
-            table[[ord(opening[1]), ord(opening[1].upper())], ord(first)] = True
-    return table.ravel()
+def _pairs(pairs: str) -> Mask:
+    """By two bytes: whether they are one of these, in any case."""
+    table = np.zeros((256, 256), bool)
+    for first, second in pairs.split():
+        table[np.ix_([ord(second), ord(second.upper())], [ord(first), ord(first.upper())])] = True
+    return table
 
 
-_OPENINGS_TO_READ = _openings_to_read()
+_OPENINGS = _pairs("to su so gr ge in al ov av me ba")
+_OPENINGS[:, : ord("$")] = _OPENINGS[:, ord("~") :] = True  # Padding, "#" and other alphabets.
+_ENDINGS = _pairs("al")
 _OPENS_A_FIGURE = np.isin(np.arange(256), list(b"-0123456789"))
 
 
@@ -107,8 +106,10 @@ def _texts(padded: bytes, starts: Indices, sizes: Indices) -> Piece:
 
 
 def _glances(padded: bytes, starts: Indices, sizes: Indices) -> Piece:
-    openings = np.ndarray((len(padded) - 1,), "<u2", padded, strides=(1,))[starts]
-    texts, indices, _ = _some_texts(padded, starts, sizes, _OPENINGS_TO_READ.take(openings))
+    """Only a cell that opens or ends as a total's label or a note may do keeps its text."""
+    pairs = np.ndarray((len(padded) - 1,), "<u2", padded, strides=(1,))
+    chosen = _OPENINGS.take(pairs[starts]) | _ENDINGS.take(pairs[starts + sizes - 2])
+    texts, indices, _ = _some_texts(padded, starts, sizes, chosen)
     return Piece(["…", *texts], indices + 1)
 
 

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ._column import Column, Indices
+from ._column import Column, Indices, Mask
 from ._errors import DataFileError, excerpt
-from ._numbers import Number, is_missing, is_number, parse, parse_plain
+from ._numbers import is_missing, is_number, parse, parse_plain
 
 
 @attrs.frozen(eq=False)
@@ -24,6 +24,7 @@ class Cells:
     _locate: Callable[[int], str] = attrs.field(repr=False)
     # Semicolons part the cells where the comma is the decimal mark, so 1.234 may be 1234.
     _point_may_group: bool = attrs.field(repr=False)
+    _decimal: str | None = None
 
     @property
     def labels(self) -> list[str | None]:
@@ -51,66 +52,55 @@ class Cells:
         return rows
 
     def typed(self) -> list[int | float | str | None]:
-        """The labels as ints if all are whole, as floats if all are numbers, else unchanged."""
-        values = self._read(whole=False)
-        if values is None or all(value is None for value in values):
-            return list(self.labels)
-        return list(values)
+        """The labels as numbers if any is one, and else unchanged. A mix is refused."""
+        if any(is_number(x) for x in self.labels if x and not x[0].isalpha()):
+            return list(self.numbers())
+        return list(self.labels)
 
     def numbers(self, *, whole: bool = False) -> list[int | float | None]:
-        """The labels as numbers, refusing any that is none.
+        """The labels as numbers, refusing any that is none. A whole number is an int.
 
         With `whole`, the caller expects no fractions, so that 1,234 is not ambiguous.
         """
-        values = self._read(whole=whole)
-        if values is None:
+        mark = self._decimal or ("," if self._point_may_group else ".")
+        if mark == "." and (plain := parse_plain(self.labels)) is not None:
+            return plain
+        usual = {label: parse(label or "", mark) for label in self.labels}
+        other = {label: parse(label or "", "," if mark == "." else ".") for label in self.labels}
+        if any(usual[x] is None and other[x] is None and not is_missing(x) for x in usual):
             raise self.refusal(
-                lambda label: not is_missing(label) and not is_number(label or ""),
-                "is not a number. Write a plain number there, or leave the cell empty.",
+                lambda x: usual[x] is None and other[x] is None and not is_missing(x),
+                "is not a number. Write a plain number, or name it in --na if it is no answer.",
             )
-        return values
+        differ = [label for label in usual if usual[label] != other[label]]
+        against = {label for label in differ if usual[label] is None}
+        if against and (self._decimal or len(against) < len(differ)):
+            raise self.refusal(
+                against.__contains__,
+                f"has a decimal {'comma' if mark == '.' else 'point'}, or thousands to match, but "
+                "other numbers in its column are read the other way. Write them all one way, and "
+                "name the decimal mark with --decimal.",
+            )
+        # Every cell here has two readings, and none shows that the usual mark is the right one.
+        is_open = not against and all(other[label] is not None for label in differ)
+        doubts = {x for x in differ if mark == "," or "," in (x or "")}
+        if is_open and doubts and not (whole or self._decimal):
+            raise self.refusal(
+                doubts.__contains__,
+                "is ambiguous: its mark may part thousands or decimals. Name the decimal mark "
+                "with --decimal . or --decimal ,",
+            )
+        return list((other if against else usual).values())
+
+    def rows_with(self, is_such: Callable[[str | None], bool]) -> Mask:
+        return self._column.marked([is_such(label) for label in self.labels])
 
     def refusal(self, is_wrong: Callable[[str | None], bool], complaint: str) -> DataFileError:
         """An error about the first row whose label is wrong."""
-        row = int(self._column.marked([is_wrong(label) for label in self.labels]).argmax())
+        row = int(self.rows_with(is_wrong).argmax())
         label = self.labels[int(self.codes[row])]
-        value = "an empty cell" if label is None else excerpt([label])
+        value = "an empty cell" if label is None else excerpt(label)
         return DataFileError(f"{self._locate(row)}: {value} {complaint}")
-
-    def _read(self, *, whole: bool) -> list[Number | None] | None:
-        if not self._point_may_group and (plain := parse_plain(self.labels)) is not None:
-            return plain
-        by_point, by_comma = self._read_with("."), self._read_with(",")
-        if by_point is None and by_comma is None:
-            if all(is_missing(label) or is_number(label or "") for label in self.labels):
-                raise self.refusal(
-                    lambda label: not is_missing(label) and parse(label or "", ".") is None,
-                    "has a decimal comma or points between thousands, unlike other numbers in "
-                    "its column. Write them all one way.",
-                )
-            return None
-        if by_point is None or by_comma is None or by_point == by_comma:
-            return by_point or by_comma
-        has_comma = any("," in label for label in self.labels if label)
-        if not has_comma and not self._point_may_group:
-            return by_point
-        if whole:
-            return by_comma if self._point_may_group else by_point
-        raise self.refusal(
-            lambda label: parse(label or "", ".") != parse(label or "", ","),
-            "is ambiguous: its mark may part thousands or decimals. Save the column without "
-            "thousands separators, or with other than three decimal places.",
-        )
-
-    def _read_with(self, decimal_mark: str) -> list[Number | None] | None:
-        values: list[Number | None] = []
-        for label in self.labels:
-            values.append(parse(label or "", decimal_mark))
-            if values[-1] is None and not is_missing(label):
-                return None
-        if any(isinstance(value, float) for value in values):
-            return [None if value is None else float(value) for value in values]
-        return values
 
 
 def _are_whole(numbers: NDArray[np.float64]) -> bool:

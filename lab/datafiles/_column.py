@@ -1,7 +1,7 @@
 """A column as it is read: its distinct texts, and a code for each row."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -39,12 +39,19 @@ class Column:
         """For each row, the mark of its label. A figure has none."""
         return np.append(np.asarray(marks, bool), False).take(self.codes)
 
-    def rows_with(self, codes: Sequence[int]) -> Indices:
-        if not codes:
-            return np.empty(0, np.intp)
-        chosen = np.zeros(len(self.labels), bool)
-        chosen[codes] = True
-        return np.flatnonzero(self.marked(chosen))
+    def blanks(self) -> Mask:
+        if None not in self.labels:
+            return np.zeros(len(self.codes), bool)
+        return self.codes == self.labels.index(None)
+
+    def blanked(self, is_na: Callable[[str], bool], numbers: Sequence[float]) -> "Column":
+        """Empty the cells with such a label, or with one of these figures."""
+        texts = ["" if label is None or is_na(label) else label for label in self.labels]
+        codes, hit = self.codes.astype(np.int32), np.isin(self.figures, numbers)
+        if hit.any():
+            codes[np.flatnonzero(codes < 0)[hit]] = len(texts)
+            texts.append("")
+        return join_pieces([Piece(texts, codes, self.figures[~hit])])
 
     def figures_in(self, rows: Mask) -> Floats:
         """The figures of the marked rows. The marks may stop short of the column's end."""
@@ -73,7 +80,8 @@ def code_type(labels: int) -> np.dtype[np.signedinteger[Any]]:
 def join_pieces(pieces: Sequence[Piece]) -> Column:
     """Make one column of its pieces, with each text listed once, trimmed and composed."""
     labels = [
-        unicodedata.normalize("NFC", text.strip()) or None
+        unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ").replace("\u202f", " ")
+        or None
         for piece in pieces
         for text in piece.texts
     ]

@@ -4,56 +4,60 @@ import bisect
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 import numpy as np
 
 from ._blocks import split_block
 from ._column import Indices, Piece, join_pieces
-from ._errors import HEAD_ROWS, MAX_LINE, DataFileError, excerpt
+from ._errors import HEAD_ROWS, MAX_LINE, DataFileError
 from ._grid import Body, Header, Reading, Row, column_piece
 from ._header import find_header
 from ._numbers import is_number
+from ._request import Request
 from ._text import Text
 
 _DELIMITERS = ",\t;|"
 _DECLARATION = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
 
 
-def open_text(file: BinaryIO, name: str, wanted: Sequence[str]) -> "TextGrid":
-    """Read text with the delimiter that it declares, or else the one that fits it best."""
-    grid = _choose_delimiter(Text(file, name), wanted)
+def open_text(file: BinaryIO, name: str, request: Request) -> "TextGrid":
+    """Read text with the delimiter that it declares, or else the one that splits its header."""
+    grid = _choose_delimiter(Text(file, name, request.layout.encoding), request)
     if grid.fault:
         raise grid.fault
     return grid
 
 
-def _choose_delimiter(text: Text, wanted: Sequence[str]) -> "TextGrid":
+def _choose_delimiter(text: Text, request: Request) -> "TextGrid":
     if declared := _DECLARATION.match(next(text.lines_from(0), "")):
         return TextGrid(text, declared[1], start=1)
     grids = {delimiter: TextGrid(text, delimiter) for delimiter in _DELIMITERS}
-    best = max(grids.values(), key=lambda grid: _fit(grid, wanted))
     # One column of numbers such as 1,5 has no semicolon to show what its commas are.
-    header = find_header(grids[";"], wanted)
-    if header and header.width == 1 and "," not in header.names[0]:
-        with_commas = [row[0] for row in grids[";"].head[header.index :] if row and "," in row[0]]
+    header, layout = find_header(grids[";"], request), request.layout
+    if header and header.width == 1 and (layout.decimal == "," or not layout.no_header):
+        with_commas = [row[0] for row in grids[";"].head[header.first :] if row and "," in row[0]]
         if with_commas and all(map(is_number, with_commas)):
-            best = grids[";"]
-            best.point_may_group = False
-    return best
+            grids[";"].point_may_group = False
+            return grids[";"]
+    return max(grids.values(), key=lambda grid: _fit(grid, request))
 
 
-def _fit(grid: "TextGrid", wanted: Sequence[str]) -> tuple[bool, int, int]:
-    found = find_header(grid, wanted)
-    header = found or find_header(grid, ())
-    if header is None or header.width == 1:
-        return found is not None, 0, 0
-    regular = sum(len(row) == header.width for row in grid.head[header.index :])
-    # A delimiter that most rows lack is only a character in some cells of a single column.
-    if header.index > 0 and 2 * regular <= sum(map(any, grid.head)) - header.index // 2:
-        return found is not None, 0, 0
-    return found is not None, regular, header.width
+def _fit(grid: "TextGrid", request: Request) -> tuple[bool, bool, int, int]:
+    """Rows only rule a delimiter out. Where one cell tips that, the misfits refuse the file."""
+    found = find_header(grid, request)
+    header = found or find_header(grid, request.without_names())
+    if header is None:
+        return False, False, -HEAD_ROWS, 0
+    regular = sum(len(row) == header.width for row in grid.head[header.first :])
+    rows = sum(map(any, grid.head[header.first :])) + header.first // 2
+    is_table = header.width > 1 and 2 * regular > rows + (header.first > 0)
+    # Without a header, the commas in 1,5;2,5 would split the first row into most cells.
+    cells = header.width
+    if request.layout.no_header and is_table and grid.delimiter == ",":
+        cells = 1
+    return found is not None, is_table, -grid.number(header.first), cells
 
 
 class TextGrid:
@@ -62,9 +66,9 @@ class TextGrid:
     has_schema = False
 
     def __init__(self, text: Text, delimiter: str, start: int = 0) -> None:
-        self._text, self._delimiter = text, delimiter
+        self._text, self.delimiter = text, delimiter
         self.name = text.name
-        self.notices: Sequence[str] = text.notices
+        self.notices = text.notices
         self.point_may_group = delimiter == ";"
         self.head: list[Row] = []
         self.fault: DataFileError | None = None  # Matters only if this delimiter is the one.
@@ -79,6 +83,9 @@ class TextGrid:
                     break
         except DataFileError as fault:
             self.fault = fault
+
+    def number(self, index: int) -> int:
+        return self._head_lines[index] + 1
 
     def locate(self, index: int) -> str:
         return self._text.place(self._head_lines[index])
@@ -95,7 +102,7 @@ class TextGrid:
                 raise csv.Error
 
         try:
-            for cells in csv.reader(lines(), delimiter=self._delimiter, skipinitialspace=True):
+            for cells in csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True):
                 if len(lines_of_row) > 1:
                     self._check_quotes(lines_of_row)
                 start += len(lines_of_row)
@@ -104,26 +111,26 @@ class TextGrid:
         except csv.Error:
             raise DataFileError(
                 f"{self._text.place(start)}: a quote is never closed, or a cell has over "
-                f"{csv.field_size_limit():,} characters: {excerpt([lines_of_row[0].strip()])}. "
+                f"{csv.field_size_limit():,} characters. "
                 'Close the quote, or write one that belongs to the text as "" within quotes.'
             ) from None
 
     def _check_quotes(self, lines: list[str]) -> None:
         """Raise csv.Error if a stray quote has swallowed lines. Padding is no such fault."""
         unpadded = (re.sub('" +', '"', line) for line in lines)
-        list(csv.reader(unpadded, delimiter=self._delimiter, skipinitialspace=True, strict=True))
+        list(csv.reader(unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=True))
 
     def body(self, header: Header, readings: Mapping[int, Reading]) -> Body:
         blocks: list[list[Piece]] = []
         first_rows, first_lines = [0], list[int]()
         row_lines: list[Indices | range] = []
         misfits: list[int] = []
-        start = self._head_lines[header.index + 1]
+        start = self._head_lines[header.end]
         while True:
             block, end = self._text.block_from(start)
             if not block:
                 break
-            split = split_block(block, self._delimiter, header.width, list(readings.items()))
+            split = split_block(block, self.delimiter, header.width, list(readings.items()))
             if split is None:
                 rows, lines, end = self._rows_between(start, end)
                 split = lines, [column_piece(rows, position) for position in readings]

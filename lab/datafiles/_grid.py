@@ -15,9 +15,11 @@ Reading = Literal["text", "numbers", "glance"]
 
 @attrs.frozen
 class Header:
-    index: int  # Among the grid's rows.
-    names: Row  # Up to the last cell that holds a name.
+    first: int  # Among the grid's rows.
+    end: int  # The first row below it.
+    names: Row  # Up to the last column that has one.
     width: int  # The cells in a regular row, empty ones at its end included.
+    places: dict[str, list[range]]  # By a name's key, the columns of each question so called.
 
 
 @attrs.frozen
@@ -32,13 +34,17 @@ class Body:
 
 
 class Grid(Protocol):
-    """A text file, a worksheet or a Parquet file."""
+    """A text file, a worksheet, or a file with a schema."""
 
     name: str
     head: list[Row]  # The first rows.
     has_schema: bool  # If so, the first row is the header, and no row is mere layout.
     point_may_group: bool
-    notices: Sequence[str]
+    notices: list[str]
+
+    def number(self, index: int) -> int:
+        """The line, or the sheet's row, on which a row of the head starts."""
+        ...
 
     def locate(self, index: int) -> str:
         """The place of a row of the head."""
@@ -50,7 +56,11 @@ class Grid(Protocol):
 
 
 def column_piece(rows: Sequence[Row], position: int) -> Piece:
-    return piece_of([row[position] if position < len(row) else "" for row in rows])
+    return piece_of([cell_at(row, position) for row in rows])
+
+
+def cell_at(row: Row, position: int) -> str:
+    return row[position] if position < len(row) else ""
 
 
 def filled(row: Row) -> int:

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them. One column has one decimal mark."""
+"""Numbers as spreadsheets write them. Only some, such as 1,200, have two readings."""
 
 import contextlib
 import math
@@ -71,6 +71,6 @@ def parse_plain(labels: Sequence[str | None]) -> list[Number | None] | None:
         return [None if label is None else int(label) for label in labels]
     with contextlib.suppress(ValueError):
         floats = [None if label is None else float(label) for label in labels]
-        if math.isfinite(sum(filter(None, floats))) and any(x % 1 for x in floats if x):
-            return list(floats)
+        if max(map(abs, filter(None, floats)), default=0) < 2**53:
+            return [int(x) if x is not None and x.is_integer() else x for x in floats]
     return None

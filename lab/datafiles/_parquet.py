@@ -7,14 +7,14 @@ name. Columns are chosen by position, so no text of the user's ever enters SQL.
 import contextlib
 import glob
 import tempfile
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._column import Column, Piece, join_pieces
-from ._errors import HEAD_ROWS, DataFileError
+from ._errors import DataFileError
 from ._grid import Body, Header, Reading, Row
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def open_parquet(raw: bytes, name: str) -> Generator["ParquetGrid"]:
+def open_parquet(raw: bytes, name: str, decimal: str | None) -> Generator["ParquetGrid"]:
     import duckdb
 
     with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +37,7 @@ def open_parquet(raw: bytes, name: str) -> Generator["ParquetGrid"]:
         try:
             with duckdb.connect(config=config) as database:
                 database.execute("SET enable_progress_bar = false")
-                yield ParquetGrid(database, copy, name)
+                yield ParquetGrid(database, copy, name, decimal)
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].replace(str(copy), name)
             raise DataFileError(
@@ -45,45 +45,59 @@ def open_parquet(raw: bytes, name: str) -> Generator["ParquetGrid"]:
             ) from None
 
 
-def _top_level_names(schema: Iterator[tuple[str, int | None]], count: int) -> Row:
-    """Parquet lists its tree of fields depth first, each with its number of children."""
-    names: Row = []
+def _top_level(schema: Iterator[tuple[Any, ...]], count: int) -> list[tuple[str, int]]:
+    """Names and precisions. Parquet lists fields depth first, each with how many it holds."""
+    fields: list[tuple[str, int]] = []
     for _ in range(count):
-        name, children = next(schema)
-        names.append(name.strip())
-        _top_level_names(schema, children or 0)
-    return names
+        name, children, precision = next(schema)
+        fields.append((name.strip(), precision or 0))
+        _top_level(schema, children or 0)
+    return fields
 
 
 class ParquetGrid:
     has_schema = True
     point_may_group = False
-    notices: Sequence[str] = ()
 
-    def __init__(self, database: "DuckDBPyConnection", path: Path, name: str) -> None:
-        self._database = database
+    def __init__(
+        self, database: "DuckDBPyConnection", path: Path, name: str, decimal: str | None
+    ) -> None:
+        self._database, self._decimal = database, decimal
+        self.notices: list[str] = []
         self.name = name
         literal = "'" + glob.escape(str(path)).replace("'", "''") + "'"
         self._file = f"read_parquet({literal}, hive_partitioning = false)"
         # The schema has the names as written, where a query would rename duplicates.
-        schema = iter(
-            database.execute(f"SELECT name, num_children FROM parquet_schema({literal})").fetchall()
-        )
-        self.head = [_top_level_names(schema, next(schema)[1]), *self._rows(0, HEAD_ROWS)]
+        query = f"SELECT name, num_children, precision FROM parquet_schema({literal})"
+        schema = iter(database.execute(query).fetchall())
+        self._fields = _top_level(schema, next(schema)[1])
+        self.head = [[name for name, _ in self._fields]]
 
-    def _rows(self, first: int, count: int) -> list[Row]:
-        query = f"SELECT COLUMNS(*)::VARCHAR FROM (FROM {self._file} LIMIT {count} OFFSET {first})"
-        rows = self._database.execute(query).fetchall()
-        return [[(cell or "").strip() for cell in row] for row in rows]
+    def _row(self, index: int) -> Row:
+        query = f"SELECT COLUMNS(*)::VARCHAR FROM (FROM {self._file} LIMIT 1 OFFSET {index})"
+        return [(cell or "").strip() for cell in self._database.execute(query).fetchall()[0]]
+
+    def number(self, index: int) -> int:
+        return index
 
     def locate(self, index: int) -> str:
         return f"{self.name}, row {index}" if index else self.name
 
     def _column(self, position: int) -> Column:
-        run = self._database.execute
+        import duckdb
+
+        run, (name, precision) = self._database.execute, self._fields[position]
+        if precision > 38 and duckdb.__version__.startswith("1."):  # 1.2 reads 37.5 as 100.2.
+            raise DataFileError(
+                f"{self.name}: duckdb {duckdb.__version__} may misread the column {name!r}, whose "
+                "decimals have over 38 digits. Upgrade to duckdb 2, or save the column as doubles."
+            )
+        cell = f"#{position + 1}::VARCHAR"
+        if self._decimal == ",":  # The option is about texts, so stored numbers must follow it.
+            cell = f"if(typeof(#{position + 1}) = 'VARCHAR', {cell}, replace({cell}, '.', ','))"
         run(
             "CREATE OR REPLACE TABLE cells AS "
-            f"SELECT coalesce(#{position + 1}::VARCHAR, '') AS cell FROM {self._file}"
+            f"SELECT coalesce({cell}, '') AS cell FROM {self._file}"
         )
         run("CREATE OR REPLACE TABLE labels AS SELECT DISTINCT cell FROM cells ORDER BY cell")
         labels = [label for (label,) in run("SELECT cell FROM labels").fetchall()]
@@ -100,6 +114,6 @@ class ParquetGrid:
             size=len(next(iter(columns.values())).codes),
             columns=columns,
             misfits=[],
-            row=lambda row: self._rows(row, 1)[0],
+            row=self._row,
             locate=lambda row: self.locate(row + 1),
         )

@@ -1,276 +1,324 @@
 """Tell people from the other rows below a header, in any format.
 
-Whole rows are costly to fetch, so the columns at hand nominate suspects and only those are
-fetched. No row is dropped without a notice, but for empty ones at the end.
+A row is skipped for what it holds itself. Where it stands, and what other rows add up to, can
+only get the file refused. Whole rows are costly to fetch, so the columns at hand nominate
+suspects. No row is dropped without a notice, but for empty ones at the end.
 """
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ._column import Column, Indices, Mask
-from ._errors import DataFileError, excerpt
-from ._grid import Body, Grid, Header, Row, extent, filled
-from ._header import NOTE, name_key
-from ._numbers import is_missing, is_number, only_digits_and
-from ._totals import is_total_label, is_weak_total_label, sums_the_rest
+from ...mechanisms import Domain, Text
+from ._column import Column, Floats, Indices, Mask
+from ._errors import DataFileError
+from ._grid import Body, Grid, Header, Row, cell_at, extent, filled
+from ._header import NOTE, unsure_header
+from ._numbers import is_missing, is_number, only_digits_and, parse
+from ._request import Request, admits, name_key
 
-_SUBHEADING = re.compile(r".+\?|\(.+\)|\[.+\]|\{.+\}|:?[-=]{3,}:?|(Open-Ended )?Response")
-_MAX_FOOTER_ROWS = 50
+_TOTALS = "total totals totale totaal totalt sum summe suma somme gesamt insgesamt"
+_LABEL = re.compile(
+    r"(?:(?P<subtotal>(sub|grand)[- ]?totals?|gesamtergebnis|total g[eé]n[eé]ral|\S.* total)"
+    rf"|(?P<total>{_TOTALS.replace(' ', '|')}|total .+)"
+    r"|(?P<doubtful>all|overall|average|mean|base|all .+))\s*(:|\(.*\))?",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(
+    r".+\?|\(.+\)|\[.+\]|\{.+\}|:?[-–=]+:?|[%$€£]|°[CF]|[kcmµ]?[gmsl](/\w+)?|h"
+    r"|(?i:(.* )?(years?|yrs|months|weeks|days|hours|minutes|min|seconds|lbs?|mmhg|bpm|usd|eur|gbp"
+    r"|dollars|euros|percent|points|count|units?|text|string|number|integer|y+-mm-dd))"
+)
+_WORD = re.compile(r"[^\W\d_]")
+_LAST_ROWS = 50  # Notes are sought in these, and in rows that lack their cells.
+_FEW = 1000
 
 
 class Sieve:
     """Marks the rows that are people in `kept`, and explains the others in `notices`."""
 
-    def __init__(self, grid: Grid, header: Header, body: Body, counts: int | None) -> None:
-        self._grid, self._header, self._body, self._counts = grid, header, body, counts
-        self._sample = [row for row in grid.head[header.index + 1 :] if any(row)]
-        self._words = {position: _words(cells) for position, cells in body.columns.items()}
+    def __init__(
+        self,
+        grid: Grid,
+        header: Header,
+        body: Body,
+        request: Request,
+        wanted: Mapping[int, Domain | None],
+        counts: int | None,
+    ) -> None:
+        self._grid, self._header, self._body, self._request = grid, header, body, request
+        self._wanted, self._counts = wanted, counts
+        self._footer, self._misfits = request.layout.footer, set(body.misfits)
+        self._keys = [name_key(name) for name in header.names if name]
         self.kept: Mask = np.ones(body.size, bool)
         self.notices = list(grid.notices)
 
-    def sift(self, wanted: Sequence[int]) -> None:
-        if any(map(any, self._grid.head[: self._header.index])):
-            place = self._grid.locate(self._header.index)
+    def sift(self) -> None:
+        grid, header, layout = self._grid, self._header, self._request.layout
+        if not layout.header and any(map(any, grid.head[: header.first])):
+            place = grid.locate(header.first)
             self.notices.append(f"{place}: took this as the header, and skipped the rows above.")
-        empty = np.empty(0, np.intp)
-        if not self._grid.has_schema:
-            empty = self._empty_rows()
-            self.kept[empty] = False
-            if len(self._header.names) > 1 or self._is_double_spaced():
-                self._skip(empty[empty < self._last_kept()], "an empty row")
-                empty = empty[:0]
-            self._skip_second_headers(wanted)
-        self._skip_footer(wanted)
-        self._skip_inner_totals(wanted)
+        suspects, empty = self._suspects()
+        rows = {index: self._body.row(index) for index in np.flatnonzero(suspects).tolist()}
+        empty[[index for index, row in rows.items() if not any(row)]] = not grid.has_schema
+        self.kept &= ~empty
+        if self._footer:
+            end = self._last() + 1
+            self._skip(range(max(end - self._footer, 0), end), "a row of the footer")
+        strays: dict[str, list[int]] = {}
+        for index, row in rows.items():
+            if any(row) and self.kept[index] and (kind := self._kind(index, row)):
+                strays.setdefault(kind, []).append(index)
+        doubtful = strays.pop("doubtful", [])
+        for kind, indices in strays.items():
+            self._skip(indices, f"a {kind}")
         self._refuse_misfits()
-        # In a table of one column, an empty row is how a person's empty cell is saved.
-        if len(empty) and len(unanswered := empty[empty < self._last_kept()]):
-            self.kept[unanswered] = True
-            self._notify(unanswered, "took an empty row as a person with an empty cell")
+        if self._footer != 0 and self.kept.any():
+            self._veto(strays.get("total", []), doubtful)
+        self._settle_empty_rows(empty)
 
     def _skip(self, rows: Sequence[int] | Indices, what: str) -> None:
-        if len(rows):
-            self.kept[rows] = False
-            self._notify(rows, f"skipped {what}")
+        self.kept[rows] = False
+        self._notify(rows, f"skipped {what}")
 
     def _notify(self, rows: Sequence[int] | Indices, what: str) -> None:
-        cells = self._body.row(int(rows[0]))
-        shown = f": {excerpt(cells)}" if any(cells) else ""
-        more = f" (and {len(rows) - 1:,} more below)" if len(rows) > 1 else ""
-        self.notices.append(f"{self._body.locate(int(rows[0]))}: {what}{shown}{more}.")
+        if len(rows):
+            more = f" (and {len(rows) - 1:,} more below)" if len(rows) > 1 else ""
+            self.notices.append(f"{self._body.locate(int(rows[0]))}: {what}{more}.")
 
-    def _empty_rows(self) -> Indices:
-        columns = self._body.columns.values()
-        if not all(None in cells.labels for cells in columns):
-            return np.empty(0, np.intp)
-        blanks = [cells.codes == cells.labels.index(None) for cells in columns]
-        suspects = np.flatnonzero(np.logical_and.reduce(blanks))
-        misfits, all_read = set(self._body.misfits), len(columns) == self._header.width
-        return np.array(
-            [
-                index
-                for index in suspects.tolist()
-                if (all_read and index not in misfits) or not any(self._body.row(index))
-            ],
-            np.intp,
-        )
+    def _last(self) -> int:
+        return self._body.size - 1 - int(self.kept[::-1].argmax()) if self.kept.any() else -1
 
-    def _is_double_spaced(self) -> bool:
-        """Whether an empty row follows every row, the header too, as after a doubled line end."""
-        return self._body.size > 3 and not self.kept[::2].any()
+    def _suspects(self) -> tuple[Mask, Mask]:
+        """The rows that may not be people, and those that are surely empty."""
+        body, schema = self._body, self._grid.has_schema
+        suspects, blank = np.zeros(body.size, bool), np.full(body.size, not schema)
+        for position, column in body.columns.items():
+            suspects |= self._labelled(column, position)
+        # While many rows are blank so far, the next column is cheaper than fetching each.
+        position = 0
+        while np.count_nonzero(blank) > _FEW and position < self._header.width:
+            if (column := body.columns.get(position)) is None:
+                column = self._grid.body(self._header, {position: "glance"}).columns[position]
+                suspects |= blank & self._labelled(column, position)
+            blank &= column.blanks()
+            position += 1
+        suspects[body.misfits] = suspects[:2] = suspects[-1 if schema else -_LAST_ROWS :] = True
+        if position < self._header.width:
+            return suspects | blank, np.zeros(body.size, bool)
+        blank[body.misfits] = False
+        return suspects, blank
 
-    def _last_kept(self) -> int:
-        from_end = int(self.kept[::-1].argmax()) if self.kept.any() else self._body.size
-        return self._body.size - 1 - from_end
+    def _labelled(self, column: Column, position: int) -> Mask:
+        if only_digits_and(b"+-.,eE", column.labels):
+            return np.zeros(self._body.size, bool)
+        keys = set(self._keys if position in self._wanted else ())
+        marks = [
+            bool(x and (_LABEL.fullmatch(x) or name_key(x) in keys or NOTE.match(x)))
+            and not self._request.declares(x or "")
+            for x in column.labels
+        ]
+        return column.marked(marks) if any(marks) else np.zeros(self._body.size, bool)
 
-    def _skip_second_headers(self, wanted: Sequence[int]) -> None:
-        keys = [name_key(name) for name in self._header.names]
-        suspects: set[int] = set()
-        for position in wanted:
-            codes = [c for c, word in self._words[position] if name_key(word) in keys]
-            suspects.update(self._body.columns[position].rows_with(codes).tolist())
-        repeats: list[int] = []
-        for index in sorted(suspects):
-            row_keys = [name_key(cell) for cell in self._body.row(index) if cell]
-            if sorted(row_keys) == sorted(filter(None, keys)):
-                if row_keys != list(filter(None, keys)):
+    def _kind(self, index: int, row: Row) -> str | None:
+        """What a row is, if not a person."""
+        layout, texts = self._request.layout, [cell for cell in row if cell]
+        if not self._grid.has_schema:
+            keys = list(map(name_key, texts))
+            if sorted(keys) == sorted(self._keys) and not layout.no_header:
+                if keys != self._keys:
                     raise DataFileError(
                         f"{self._body.locate(index)}: a second header puts the columns in another "
-                        f"order: {excerpt(self._body.row(index))}. Give both parts one order."
+                        "order. Give both parts one order."
                     )
-                repeats.append(index)
-        self._skip(repeats, "a repeat of the header")
-        self._sample = [row for row in self._sample if name_key(row[0]) != keys[0] or not keys[0]]
-        # Survey tools put up to two rows of questions, units or codes under the names.
-        for index in np.flatnonzero(self.kept[:10])[:2].tolist():
-            if not self._is_subheading(self._body.row(index)):
-                break
-            self._skip([index], "a second header row")
-            self._sample = self._sample[1:]
+                return None if any(map(self._request.declares, texts)) else "repeat of the header"
+            if index < 2 and not (layout.header or layout.no_header) and self._is_units(index, row):
+                return "second header row"
+            if self._footer != 0 and self._is_note(index, row):
+                return "note"
+        if self._footer == 0 or len(self._header.names) == 1:
+            return None
+        # A total is a label, and then only numbers or blanks.
+        for position, cell in enumerate(row):
+            label, rest = _LABEL.fullmatch(cell), [other for other in row[position + 1 :] if other]
+            if not label or self._request.declares(cell):
+                continue
+            words = [other for other in rest if _WORD.search(other) and not is_number(other)]
+            if any(not (_LABEL.fullmatch(word) or is_missing(word)) for word in words):
+                continue
+            is_plain = " " not in cell and not label["doubtful"]
+            if (position in self._body.columns and len(rest) > len(words)) or (
+                not any(row[:position]) and (is_plain or len(rest) > len(words))
+            ):
+                return next(kind for kind, text in label.groupdict().items() if text)
+        return None
 
-    def _is_subheading(self, row: Row) -> bool:
-        if len(self._header.names) == 1:  # Nothing tells a lone "(years)" from "(refused)".
+    def _is_units(self, index: int, row: Row) -> bool:
+        """Whether a row just below the header holds units or questions."""
+        names, request = self._header.names, self._request
+        cells = {at: cell for at, cell in enumerate(row[: len(names)]) if not is_missing(cell)}
+        answers = {at: cell for at, cell in cells.items() if at in self._wanted}
+        if (
+            len(names) == 1  # Nothing tells a lone "(years)" from "(refused)".
+            or any(is_number(cell) or _LABEL.fullmatch(cell) for cell in cells.values())
+            or any(request.declares(cell) or request.is_na(cell) for cell in answers.values())
+        ):
             return False
-        cells = [(position, cell) for position, cell in enumerate(row) if not is_missing(cell)]
-        if not cells or any(is_number(cell) or is_total_label(cell) for _, cell in cells):
-            return False
-        below = self._sample[2:]
-        if any(cell in other[at : at + 1] for at, cell in cells for other in self._sample[1:]):
-            return False
-        if all(_SUBHEADING.fullmatch(cell) for _, cell in cells):
+        units = [
+            at
+            for at, cell in cells.items()
+            if _UNIT.fullmatch(cell) or name_key(names[at]) in name_key(cell).split()[-1:]
+        ]
+        if 2 * len(units) > len(cells):
             return True
-        # One word among numbers is as likely a person's typing slip, so it takes a second sign.
-        words = sum(not re.match(r"\W*\d", cell) and _is_numeric(below, at) for at, cell in cells)
-        marked = any(_SUBHEADING.fullmatch(cell) for _, cell in cells)
-        novel = any(_is_categorical(below, at) for at, _ in cells)
-        return words > 1 or (words == 1 and (marked or novel or "" in row))
-
-    def _skip_footer(self, wanted: Sequence[int]) -> None:
-        for _ in range(_MAX_FOOTER_ROWS):
-            index = self._last_kept()
-            if index < 0:
-                return
-            row = self._body.row(index)
-            if self._is_last_total(index, row, wanted):
-                self._skip([index], "a totals row")
-            elif not self._grid.has_schema and self._is_note(index, row):
-                self._skip([index], "a note or an incomplete row at the end")
-            else:
-                return
+        # Words above two columns of numbers. Other rows have a say in that, so they may only
+        # skip a row that would else be refused.
+        below = [
+            other for other in self._grid.head[self._header.end + 2 :][:20] if filled(other) > 1
+        ]
+        numeric = [
+            at
+            for at, cell in cells.items()
+            if not re.match(r"\W*\d", cell)
+            and 2 * sum(is_number(cell_at(other, at)) for other in below) > len(below)
+        ]
+        if len(numeric) < 2 or not answers or NOTE.match(row[0]):
+            return False
+        domains = [(self._wanted[at], cell) for at, cell in answers.items()]
+        if any(d is not None and not isinstance(d, Text) and not admits(d, c) for d, c in domains):
+            return True
+        raise unsure_header(self._grid, self._header, self._header.end + index)
 
     def _is_note(self, index: int, row: Row) -> bool:
-        if len(row) < len(self._header.names):
+        text, is_late = next(filter(None, row)), index >= self._body.size - _LAST_ROWS
+        note, is_short = NOTE.match(text), index in self._misfits
+        if any(self._request.declares(cell_at(row, at)) for at in self._wanted):
+            return False
+        if note and note["sure"] and (is_late or is_short or filled(row) == 1):
             return True
-        position, text = next((at, cell) for at, cell in enumerate(row) if cell)
-        column = [other[position] for other in self._sample if other != row and other[position:]]
-        if text in column or is_number(text) or is_missing(text):
-            return False
-        if NOTE.match(text) and not any(map(NOTE.match, column)):
-            return True
-        if filled(row) > 1:
-            return False
-        words = len(text.split())
-        is_prose = words >= 3 + max((len(cell.split()) for cell in column), default=words)
-        set_apart = index > 0 and not any(self._body.row(index - 1))
-        out_of_place = _is_numeric(self._sample[:-1], position)
-        if len(self._header.names) == 1:
-            return is_prose or (words > 2 and (set_apart or out_of_place))
-        return is_prose or set_apart or out_of_place or words > 3
-
-    def _is_last_total(self, index: int, row: Row, wanted: Sequence[int]) -> bool:
-        if not any(row):
-            return False
-        position, label = next(
-            ((at, cell) for at, cell in enumerate(row) if cell and not is_number(cell)), (0, "")
-        )
-        adds_up = self._adds_up([index], self.kept, wanted, labelled=bool(label) or "" in row)
-        if not is_total_label(label):
-            if adds_up and label and self._counts is not None:
-                self._notify([index], "counted a last row that equals the sum of all the others")
-            return adds_up and not label
-        if adds_up or self._is_shaped_like_total(row, position):
-            return True
-        is_category = any(label in other[position:][:1] for other in self._sample[:-1])
-        if cells := self._body.columns.get(position):
-            codes = [code for code, word in self._words[position] if word == label]
-            is_category = self.kept[cells.rows_with(codes)].sum() > 1
-        if is_category or is_weak_total_label(label):
-            return False
-        if self._counts is not None and self._adds_up([index], self.kept, wanted) is False:
-            raise DataFileError(
-                f"{self._body.locate(index)}: {excerpt(row)} looks like a totals row, but is not "
-                "the sum of the counts above. Delete the row, or rename it if it is a category."
-            )
-        return True
-
-    def _is_shaped_like_total(self, row: Row, position: int) -> bool:
-        """Whether only figures go with the label, and it or a gap stands where no person's does."""
-        if any(cell and not is_number(cell) for cell in row[position + 1 :]):
-            return False
-        others = [other for other in self._sample if not any(map(is_total_label, other))]
-        return _is_numeric(others, position) or any(
-            not cell and len(others) > 1 and all(any(other[at : at + 1]) for other in others)
-            for at, cell in enumerate(row)
-        )
-
-    def _adds_up(
-        self,
-        rows: Sequence[int] | Indices,
-        rest: Mask,
-        wanted: Sequence[int],
-        *,
-        labelled: bool = True,
-    ) -> bool:
-        # Small sums match by chance, so a row with no label or gap needs more terms.
-        least_terms = 2 if labelled else 10
-        positions = wanted if self._counts is None else [self._counts]
-        return any(
-            sums_the_rest(self._body.columns[at], rows, rest, least_terms) for at in positions
-        )
-
-    def _skip_inner_totals(self, wanted: Sequence[int]) -> None:
-        # "Total" goes first, because its sum includes a real category called "All".
-        for weak in (False, True):
-            suspects = {at: self._rows_labelled(at, weak=weak) for at in self._body.columns}
-            suspects = {at: rows for at, rows in suspects.items() if len(rows)}
-            if not suspects:
-                continue
-            rest = self.kept.copy()
-            rest[np.concatenate(list(suspects.values()))] = False
-            for position, rows in suspects.items():
-                fetched = (self._body.row(int(index)) for index in rows)
-                if self._adds_up(rows, rest, wanted) or all(
-                    self._is_shaped_like_total(row, position) for row in fetched
-                ):
-                    self._skip(rows[self.kept[rows]], "a totals row")
-                elif len(rows) == 1 or self._counts is not None:
-                    self._notify(rows, "counted as data a row that is labelled like a total")
-
-    def _rows_labelled(self, position: int, *, weak: bool) -> Indices:
-        codes = [
-            code
-            for code, word in self._words[position]
-            if is_total_label(word) and is_weak_total_label(word) == weak
-        ]
-        rows = self._body.columns[position].rows_with(codes)
-        return rows[self.kept[rows]]
+        if filled(row) > 1 or len(self._header.names) == 1:
+            return is_short and text.startswith("# ")
+        is_prose = len(text.split()) > 3 and is_late and (is_short or 0 not in self._wanted)
+        return bool(row[0] and (note or is_prose))
 
     def _refuse_misfits(self) -> None:
-        named = len(self._header.names)
+        named, width = len(self._header.names), self._header.width
         suspects = [index for index in self._body.misfits if self.kept[index]]
         if overflow := self._body.columns.get(named):
-            rows = overflow.rows_with([c for c, label in enumerate(overflow.labels) if label])
+            rows = np.flatnonzero(self.kept & ~overflow.blanks())
             # A column that most rows fill has merely lost its name.
             if 2 * len(rows) <= self.kept.sum():
-                suspects += rows[self.kept[rows]][:1].tolist()
+                suspects += rows[:1].tolist()
         if suspects:
-            row = self._body.row(min(suspects))
-            size = extent(row) if len(row) == self._header.width else len(row)
-            expected = named if len(row) == self._header.width else self._header.width
-            advice = "Put quotes around a cell that holds the delimiter"
+            row = self._body.row(index := min(suspects))
+            size, expected = (extent(row), named) if len(row) == width else (len(row), width)
+            advice = "Quote a cell that holds the delimiter" if size > expected else "Complete it"
             raise DataFileError(
-                f"{self._body.locate(min(suspects))}: this row has {size:,} "
-                f"cell{'s' * (size != 1)} where the table has {expected:,}: {excerpt(row)}. "
-                f"{advice if size > expected else 'Add the missing cells'}, or delete the row."
+                f"{self._body.locate(index)}: this row has {size:,} cell{'s' * (size != 1)} where "
+                f"the table has {expected:,}. {advice}, or say where the table is with --header N "
+                "or --footer N."
             )
 
+    def _veto(self, totals: Sequence[int], doubtful: Sequence[int]) -> None:
+        last, counts = self._last(), self._counts
+        row = self._body.row(last)
+        if totals and totals[0] < last:
+            raise DataFileError(
+                f"{self._body.locate(totals[0])}: this row is labelled as a total, but people "
+                "follow it. Delete it if it is one. If not, declare its label in --categories, "
+                "or keep every row with --footer 0."
+            )
+        if totals and counts is not None and not self._is_sum(totals[0], counts, 0):
+            raise self._unsure(
+                totals[0], "is labelled as a total, but is not the sum of the counts"
+            )
+        for index in doubtful[:_LAST_ROWS]:
+            if index < last and counts is not None and self._is_sum(index, counts, 2):
+                raise DataFileError(
+                    f"{self._body.locate(index)}: this row's count is the sum of all the others. "
+                    "Delete it if it is a total, or keep every row with --footer 0."
+                )
+        is_labelled = any(_WORD.search(cell) and not is_number(cell) for cell in row)
+        # Small sums match by chance, so a row with no gap needs more terms.
+        terms = 2 if is_labelled or "" in row else 10
+        summed = [
+            at for at in self._wanted if counts == at or not (is_labelled or counts is not None)
+        ]
+        is_sum = any(self._is_sum(last, at, terms) for at in summed)
+        is_lone = filled(row) == 1 < len(self._header.names) and " " in row[0]
+        is_apart = is_lone and self.kept[:last][-2:].tolist() == [True, False]
+        if last in doubtful or is_sum or is_apart:
+            if any(self._request.declares(cell) for cell in row if not is_number(cell)):
+                return
+            if self._footer is None and (last in doubtful or is_apart or not is_labelled):
+                raise self._unsure(last, "could be a person, or a total or a note")
+            self._notify([last], "counted a last row that may be a total")
 
-def _words(cells: Column) -> list[tuple[int, str]]:
-    """The labels that might be words, with their codes."""
-    if only_digits_and(b"+-.,eE", cells.labels):
-        return []
-    return [(code, label) for code, label in enumerate(cells.labels) if label]
+    def _unsure(self, index: int, complaint: str) -> DataFileError:
+        tail = range(self._body.size - 1, index - 1, -1)
+        rows = next(end for end in tail if any(self._body.row(end))) - index + 1
+        return DataFileError(
+            f"{self._body.locate(index)}: this row {complaint}. "
+            f"Drop it with --footer {rows}, or keep every row with --footer 0."
+        )
+
+    def _is_sum(self, index: int, position: int, least_terms: int) -> bool:
+        """Whether a cell is the sum of the people's other cells in its column."""
+        column, others = self._body.columns[position], self.kept.copy()
+        others[index] = False
+        for mark in ".,":
+            if not (claimed := parse(cell_at(self._body.row(index), position), mark)):
+                continue
+            # A glance spares us parsing millions of labels for an ordinary last row.
+            glance = np.abs(_terms(column, others[:_FEW], mark)).sum()
+            if self._body.size > 10 * _FEW and glance > 2 * abs(claimed):
+                continue
+            terms = _terms(column, others, mark)
+            if np.count_nonzero(terms) >= least_terms and math.isclose(claimed, terms.sum()):
+                return True
+        return False
+
+    def _settle_empty_rows(self, empty: Mask) -> None:
+        end, request = self._last() + 1, self._request
+        inner = np.flatnonzero(empty[:end])
+        # An empty row after every row, the header too, comes from a doubled line end.
+        is_spaced = end > 3 and empty[:end:2].all()
+        if len(self._header.names) > 1 or is_spaced:
+            if (
+                request.paired
+                and len(inner)
+                and not is_spaced
+                and empty[self.kept.argmax() : end].any()
+            ):
+                raise DataFileError(
+                    f"{self._body.locate(int(inner[-1]))}: this row is empty, and skipping it "
+                    "would move both parties' later values. Delete it, or fill it in."
+                )
+            self._skip(inner, "an empty row")
+            return
+        # In a table of one column, an empty row is how a person's empty cell is saved.
+        if self._footer == 0:
+            inner = np.flatnonzero(empty)
+        elif (
+            request.fills_blanks
+            and self._footer is None
+            and end + 1 < len(empty)
+            and empty[end:].any()
+        ):
+            raise DataFileError(
+                f"{self._body.locate(end)}: the empty rows at the end could be people, whom "
+                "--missing would give a value. Delete them, or keep them with --footer 0."
+            )
+        self.kept[inner] = True
+        self._notify(inner, "took an empty row as a person with an empty cell")
 
 
-def _is_categorical(rows: Sequence[Row], position: int) -> bool:
-    cells = [row[position] for row in rows if position < len(row)]
-    return 2 * len(set(cells)) <= len(cells) and not _is_numeric(rows, position)
-
-
-def _is_numeric(rows: Sequence[Row], position: int) -> bool:
-    """Whether a column holds numbers, allowing for a totals row or a note."""
-    cells = [row[position] for row in rows if position < len(row) and not is_missing(row[position])]
-    numbers = sum(map(is_number, cells))
-    return numbers >= 2 and numbers >= 0.8 * len(cells)
+def _terms(cells: Column, rows: Mask, mark: str) -> Floats:
+    """The numbers in the marked rows, which may stop short of the column's end."""
+    codes = cells.codes[: len(rows)][rows]
+    codes, values = codes[codes >= 0], np.zeros(len(cells.labels))
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        values[code] = parse(cells.labels[code] or "", mark) or 0
+    return np.concatenate([values[codes], cells.figures_in(rows)])

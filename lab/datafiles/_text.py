@@ -1,14 +1,14 @@
 """A text file as blocks of whole lines in UTF-8, of which only one is in memory at a time."""
 
 import bisect
+import codecs
 import io
-import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from ._errors import MAX_LINE, DataFileError, excerpt
+from ._errors import MAX_LINE, DataFileError
 
 _BLOCK = 2**19  # Characters. With its masks, a block fits the processor's cache.
 
@@ -16,14 +16,20 @@ _BLOCK = 2**19  # Characters. With its masks, a block fits the processor's cache
 class Text:
     """Lines are counted from 0, and each ends with one line feed, whatever it was saved with."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
+    def __init__(self, file: BinaryIO, name: str, encoding: str | None) -> None:
         self.name = name
         self.notices: list[str] = []
-        sample = _sample(file)
-        self.encoding = self._encoding_of(sample) if sample else "utf_8"
+        sample = b"" if encoding else _sample(file)
+        self.encoding = self._encoding_of(sample) if sample else encoding or "utf_8"
         file.seek(0)
-        codec = "utf_8_sig" if self.encoding == "utf_8" else self.encoding
-        self._stream = io.TextIOWrapper(file, codec, errors="surrogateescape")
+        try:
+            is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+            codec = "utf_8_sig" if is_utf8 else self.encoding
+            self._stream = io.TextIOWrapper(file, codec, errors="surrogateescape")
+        except (LookupError, ValueError):
+            raise DataFileError(
+                f"--encoding must name a text encoding, such as cp1251, not {encoding!r}."
+            ) from None
         self._offsets, self._first_lines = [0], [0]  # Of the blocks read so far, and the next.
         self._held: int = -1
         self._block = b""
@@ -64,14 +70,15 @@ class Text:
         try:
             text = self._stream.read(_BLOCK) + self._stream.readline(MAX_LINE)
             block = text.encode()
-        except UnicodeDecodeError:
-            raise self._not_text() from None
         except UnicodeEncodeError as error:  # It met a byte that the decoder had set aside.
             line += error.object.count("\n", 0, error.start)
             raise DataFileError(
                 f"{self.place(line)}: this is not in the encoding of the lines above "
-                f'({self.encoding.replace("_", "-")}). Save the whole file as "CSV UTF-8".'
+                f'({self.encoding.replace("_", "-")}). Save the whole file as "CSV UTF-8", '
+                "or name its encoding with --encoding."
             ) from None
+        except UnicodeError:
+            raise self._not_text() from None
         if b"\0" in block:
             line += block.count(b"\n", 0, block.index(b"\0"))
             raise self._not_text(f"Line {line + 1} holds a NUL byte. ")
@@ -99,17 +106,16 @@ class Text:
         if match is None:
             raise self._not_text()
         if match.encoding == "cp1252":  # other old encodings can pass for it
-            word = next(word for word in re.split(r"[\t\r\n,;|]", str(match)) if not word.isascii())
             self.notices.append(
-                f"{self.name}: read as Windows-1252, as in {excerpt([word])}. "
-                "If letters look wrong, save it as UTF-8."
+                f"{self.name}: read as Windows-1252, since it is not UTF-8. "
+                "If it is in another encoding, name that with --encoding."
             )
         return match.encoding
 
     def _not_text(self, sign: str = "") -> DataFileError:
         return DataFileError(
             f"{self.name}: this is not Excel, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
-            f'{sign}Unpack it if it is compressed, or save it as "CSV UTF-8".'
+            f'{sign}Unpack it, name its encoding with --encoding, or save it as "CSV UTF-8".'
         )
 
 

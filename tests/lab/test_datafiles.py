@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 from deniable.lab.cli import main
-from deniable.lab.datafiles import DataFileError, read_table
+from deniable.lab.datafiles import ORDINARY, DataFileError, Layout, read_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,10 +19,10 @@ FLOATS = np.random.default_rng(1).normal(0, 1e4, 60_000).tolist()  # Several blo
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, *columns, encoding="utf-8", counts=None, numeric=False):
+    def read(text, *columns, encoding="utf-8", counts=None, numeric=False, layout=ORDINARY):
         path = tmp_path / "it's [a]*.csv"
         path.write_bytes(text.encode(encoding))
-        return read_table(path, columns, counts=counts, numeric=numeric)
+        return read_table(path, columns, counts=counts, numeric=numeric, layout=layout)
 
     return read
 
@@ -45,7 +45,9 @@ def values(sheet, name):
         (PEOPLE.replace("Nan", "name,age\nNan"), 1),
         (PEOPLE.replace("Ann", ",years\nAnn"), 1),
         (PEOPLE + "Total,103\n", 1),
-        (PEOPLE + ",103\n", 1),
+        (PEOPLE.replace("Nan", "Subtotal,31\nNan") + "Grand total,103\n", 1),
+        (PEOPLE.replace("Ann", "Your name,Age in years\nAnn"), 1),
+        (PEOPLE + "\n# checked\n", 1),
         (PEOPLE + "Source: census, 2020\n", 1),
     ],
 )
@@ -66,8 +68,6 @@ def test_encodings(read, encoding):
     ("text", "counts"),
     [
         (COUNTS + "Total,21\n", [5, 7, 9]),
-        (COUNTS.replace("a,", "All,21\na,"), [5, 7, 9]),
-        (COUNTS.replace("b,", "Total,2\nb,"), [5, 2, 7, 9]),
         (COUNTS.replace("b,", "All,2\nb,") + "Total,23\n", [5, 2, 7, 9]),
     ],
 )
@@ -82,9 +82,9 @@ def test_totals_go_and_categories_of_that_name_stay(read, text, counts):
     ("cells", "expected"),
     [
         (["1.0", "NA", "3"], [1, None, 3]),
-        (["1,5", "1.234"], [1.5, 1234.0]),
+        (["1,5", "1.234,0"], [1.5, 1234]),
         (["1,234", "1,000,000"], [1234, 1_000_000]),
-        (["None", "NA", "1"], ["None", "NA", "1"]),
+        (["None", "NA"], ["None", "NA"]),
     ],
 )
 def test_numbers_as_spreadsheets_save_them(read, cells, expected):
@@ -105,6 +105,9 @@ def test_numbers_as_spreadsheets_save_them(read, cells, expected):
         (COUNTS.replace("kind", "kinds"), "Did you mean 'kinds'"),
         ("kind,n,Kind\na,1,b\n", "columns 1 and 3 are both"),
         pytest.param(COUNTS + "x" * 2**21, "line 5: the line is longer", id="long line"),
+        (COUNTS.replace("a,", "All,21\na,"), "line 2.*sum of all the others.*--footer 0"),
+        (COUNTS.replace("b,", "Total,2\nb,"), "line 3.*people follow it.*--footer 0"),
+        (COUNTS + ",21\n", "line 5.*or a total.*--footer 1"),
         ("", "empty"),
     ],
 )
@@ -190,7 +193,7 @@ def test_a_change_of_encoding_is_refused_with_its_line(tmp_path):
         read_table(path)
 
 
-@pytest.mark.parametrize("content", [b"\x1f\x8b\x08\x00\x00", b"a\n\x81\x8d\n"])
+@pytest.mark.parametrize("content", [b"BZh9\x08\x00\x00", b"a\n\x81\x8d\n"])
 def test_binary_files_are_refused(tmp_path, content):
     (tmp_path / "packed").write_bytes(content)
     with pytest.raises(DataFileError, match="this is not Excel, Parquet, or text"):
@@ -237,17 +240,21 @@ def test_many_numbers_keep_no_texts_and_lose_no_digits(read, cell, value):
     np.testing.assert_array_equal(cells.array(), [*FLOATS[:50_000], value, *FLOATS[50_000:]])
 
 
-@pytest.mark.parametrize("label", ["Total", ""])
-def test_a_total_is_found_among_many_numbers(read, label):
+def test_a_total_is_found_among_many_numbers(read):
     numbers = list(range(1000))
-    sheet = read(table_of(numbers) + f"{label},{sum(numbers)}\n", "x", numeric=True)
+    with pytest.raises(DataFileError, match=r"line 1002.*--footer 1"):
+        read(table_of(numbers) + f",{sum(numbers)}\n", "x", numeric=True)
+    sheet = read(table_of(numbers) + f"Total,{sum(numbers)}\n", "x", numeric=True)
     assert not sheet.columns["x"].all_labelled
     assert repr(sheet.columns["x"].array().tolist()) == repr(numbers)
 
 
-def test_a_late_decimal_comma_decides_what_earlier_points_mean(read):
+def test_a_late_decimal_comma_never_decides_what_earlier_points_mean(read):
     grouped = [f"{number:,}".replace(",", ".") for number in range(1000, 90_000)]
-    cells = read(table_of([*grouped, "1,5"], "\t"), "x", numeric=True).columns["x"]
+    text = table_of([*grouped, "1,5"], "\t")
+    with pytest.raises(DataFileError, match=r"line 89002.*--decimal"):
+        read(text, "x", numeric=True).columns["x"].array()
+    cells = read(text, "x", numeric=True, layout=Layout(decimal=",")).columns["x"]
     assert cells.array().tolist() == [*range(1000, 90_000), 1.5]
 
 
@@ -319,12 +326,14 @@ def test_another_alphabet_never_passes_for_windows_1252_in_silence(read, cells, 
 
 
 @pytest.mark.parametrize("cell", ["5 € à Paris", "não é", "Þórður", "37 °C", "l’été", "«Größe»"])
-def test_western_text_is_read_with_a_notice_that_quotes_it(read, cell):
+def test_western_text_is_read_with_a_notice_that_names_the_way_out(read, cell):
     sheet = read(table_of([cell, "plain"]), encoding="cp1252")
     assert values(sheet, "x") == [cell, "plain"]
-    assert "read as Windows-1252, as in '" in sheet.notices[0]
+    assert "read as Windows-1252" in sheet.notices[0]
+    assert "--encoding" in sheet.notices[0]
+    assert cell not in sheet.notices[0]
 
 
-def test_a_mix_of_encodings_shows_in_the_notice(tmp_path):
+def test_a_mix_of_encodings_gets_a_notice(tmp_path):
     (tmp_path / "joined.csv").write_bytes("city\nKöln\n".encode() + "Köln\n".encode("cp1252"))
-    assert "KÃ¶ln" in read_table(tmp_path / "joined.csv").notices[0]
+    assert "it is not UTF-8" in read_table(tmp_path / "joined.csv").notices[0]
