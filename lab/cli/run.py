@@ -179,7 +179,8 @@ def _run(
     else:
         given, roster = _read(bound, options, wishes, roster)
         data, explaining = given.data, given.explaining()
-        notices += [*given.sheet.notices, *given.notices]
+        warn(*given.sheet.notices)
+        notices += given.notices
         settings.update(given.options)
     settings["roster"] = roster
     with explaining:
