@@ -171,7 +171,7 @@ def notices_of(
 
 
 def _members(survey: Survey) -> dict[Any, Array]:
-    return {label: np.flatnonzero(survey.groups == at) for at, label in enumerate(survey.labels)}
+    return dict(zip(survey.labels, survey.members(), strict=True))
 
 
 def sentences(said: Any) -> list[str]:

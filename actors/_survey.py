@@ -5,6 +5,7 @@ change only how answers are estimated, and never what anybody is asked or spends
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import attrs
@@ -18,6 +19,7 @@ from .data import Data, Domains, Holding, filled_rows, holding_of
 R = TypeVar("R", bound=Rows)
 Honoured = Literal["by", "weights", "level", "multi"]
 
+_EVERYONE = slice(None)
 _WOULD_IGNORE = {
     "by": "it gives one result for everybody. Run it once for each group, with --where",
     "weights": "it counts every user alike",
@@ -80,8 +82,8 @@ class Survey:
 
     def split(self, users: R) -> dict[Any, R]:
         """Those of `users` who are in each group; empty if there are no groups."""
-        own = None if self.groups is None else self.groups[users.selector]
-        return {label: users[np.flatnonzero(own == at)] for at, label in enumerate(self.labels)}
+        places = self.members(users.selector) if self.labels else []
+        return {label: users[own] for label, own in zip(self.labels, places, strict=True)}
 
     def by_group(self, result: Callable[[Callable[..., Any]], Any]) -> Any:
         """`result(estimate)`, or if there are groups a dict with that for each.
@@ -89,14 +91,13 @@ class Survey:
         `estimate(answers, otherwise=None)` is `answers.estimate()` for the group's members, with
         their weights and at the level. It gives `otherwise` if none of them answered.
         """
-        if self.groups is None:
-            return result(self._estimator(None))
-        return {label: result(self._estimator(at)) for at, label in enumerate(self.labels)}
+        dealt: dict[int, tuple[Answers[Any], list[Array]]] = {}
 
-    def _estimator(self, group: int | None) -> Callable[..., Any]:
-        def estimate(answers: Answers[Any], otherwise: Any = None) -> Any:
-            if self.groups is not None:
-                answers = answers[self.groups[_rows_of(answers)] == group]
+        def estimate(group: int | None, answers: Answers[Any], otherwise: Any = None) -> Any:
+            if group is not None:
+                if id(answers) not in dealt:  # once, and not once for each group
+                    dealt[id(answers)] = answers, self.members(_rows_of(answers))
+                answers = answers[dealt[id(answers)][1][group]]
             if not answers and otherwise is not None:
                 return otherwise
             if not answers and group is not None:
@@ -106,7 +107,17 @@ class Survey:
             weights = None if self.weights is None else self.weights[_rows_of(answers)]
             return answers.estimate(weights=weights, level=self.level)
 
-        return estimate
+        if self.groups is None:
+            return result(partial(estimate, None))
+        return {label: result(partial(estimate, at)) for at, label in enumerate(self.labels)}
+
+    def members(self, users: slice | Array = _EVERYONE) -> list[Array]:
+        """For each group, the places of its members among `users`, in order."""
+        if self.groups is None:
+            return []
+        own = self.groups[users]
+        ends = np.bincount(own, minlength=len(self.labels)).cumsum()
+        return np.split(np.argsort(own, kind="stable"), ends[:-1])
 
     def take(self, rows: Array) -> "Survey":
         """That of some users. A group with none of them is not even named."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..actors import Bound, DataError, Options, Roster, Run, Survey, check_honoured
 from ..actors.data import Table, as_data
-from ..mechanisms import LEVEL, Bounds, Categories, ParameterError
+from ..mechanisms import LEVEL, Bounds, Categories, Domain, ParameterError
 from ..transcripts import LOCAL_MODELS
 from .datafiles import Layout, Sheet, name_key, read_table
 from .inputs import Input, input_from
@@ -132,29 +132,22 @@ def read_survey(
     """`read_input`, with the public columns read in the same pass and then set apart."""
     domain = None if categories_from_data else bound.domain
     named = list(columns or (domain if isinstance(domain, dict) else ()))
-    wishes.check_apart(named)
-    wanted = [*named, *wishes.columns] if named else []
-    domains = domain if isinstance(domain, dict) else dict.fromkeys(named if domain else (), domain)
-    declared: Any = domains
-    numeric = [name for name in domains if isinstance(domains[name], Bounds)]
+    # "a,b" names two columns unless one has just that name, which only the file can tell.
+    possible = [*named, *(part.strip(' "') for name in named for part in name.split(","))]
+    wishes.check_apart(possible)
+    own: Any = dict.fromkeys(possible, domain) if isinstance(domain, Domain) else domain or {}
     whole = read_table(
         source,
-        wanted,
+        [*named, *wishes.columns] if named else [],
         counts=counts,
-        numeric=numeric,
+        numeric=[name for name in own if isinstance(own[name], Bounds)],
         layout=layout,
-        domain=declared if named else domain,
+        domain=own or domain,
         multi=wishes.multi,
+        fills_blanks=missing is not None,
     )
     held = whole.columns
-    if not named:
-        private, public = _others(held, wishes), whole
-    elif len(held) < len(wanted):
-        raise ParameterError("Two of the names given are those of one column. Name it once.")
-    else:  # by position, as a survey's column may have several names
-        private, cells = [*held][: len(named)], [*held.values()][len(named) :]
-        public = attrs.evolve(whole, columns=dict(zip(wishes.columns, cells, strict=True)))
-    roster = roster_of(bound, wishes, public if wishes.columns else whole)
+    private, roster = _others(held, wishes), roster_of(bound, wishes, whole)
     sheet = attrs.evolve(whole, columns={name: held[name] for name in private})
     if wishes.multi is None:
         chosen, from_data = bool(columns), categories_from_data

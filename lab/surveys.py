@@ -310,7 +310,8 @@ def column_called(name: str, names: Collection[str]) -> str:
     """The one of `names` that is meant: this very one, or else the only one like it."""
     alike = [name] if name in names else [n for n in names if name_key(n) == name_key(name)]
     if len(alike) != 1:
-        raise DataError(f"The table has no column {name!r}, only {', '.join(names)}.")
+        advice = " To name several, repeat the option." if "," in name else ""
+        raise DataError(f"There is no column {name!r}, only {', '.join(names)}.{advice}")
     return alike[0]
 
 
@@ -324,7 +325,7 @@ def _tidy(value: Any) -> Any:
 
 def _key(value: Any) -> str:
     """Values match whatever their case, and 2.0 is 2; but 007 is not 7."""
-    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", str(value).casefold())
+    return re.sub(r"^(-?[0-9]+)\.00?$", r"\1", str(value).casefold())
 
 
 def _meeting(condition: Condition, values: list[Any], codes: Array) -> tuple[Array, Array]:

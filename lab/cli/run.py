@@ -32,7 +32,6 @@ from ._protocol_options import (
     add_network_options,
     add_parameters,
     check_data_options,
-    column_names,
     layout_of,
     leading_names,
     load_protocol,
@@ -207,7 +206,7 @@ def _read(
         given, roster = read_survey(
             bound,
             options.data,
-            column_names(options),
+            options.column,
             wishes,
             counts=options.counts,
             missing=options.missing,
@@ -218,8 +217,8 @@ def _read(
         given = read_data(bound, options)
     if not (options.clip or options.categories_from_data):
         refuse_codes(bound, given, roster.rows)
-    if options.na and options.missing is None and bound.protocol.plan.model in LOCAL_MODELS:
-        declined = f"Who takes part is public, and so who was left out for {', '.join(options.na)}."
+    if any(options.na) and options.missing is None and bound.protocol.plan.model in LOCAL_MODELS:
+        declined = f"Who takes part is public, and so is who declined ({', '.join(options.na)})."
         roster = attrs.evolve(roster, notes=[*roster.notes, declined])
     return given, roster
 
