@@ -97,6 +97,7 @@ class Launch:
         leader, others = plan.scripts[plan.leader], plan.scripts | public
         self._reach = None if plan.is_built_in else Code(leader, others)
         given_data = [data, *data] if plan.model == "two-party" else [data]
+        given_data += [] if roster.source is None else [roster.source]
         given_data = given_data if settings.counts is None else [settings.counts]
         self._sees_data = bool(self._reach and self._reach.objects.keys() & map(id, given_data))
         # Scripts get copies that have been through a transcript, exactly as in a replay.

@@ -170,6 +170,7 @@ class Roster:
         persons: Each row's person. It is never recorded.
         skipped: How many people were left out of `rows` for an empty cell.
         notes: Caveats for the transcript.
+        source: What the data was taken from. No script should refer to it either.
     """
 
     survey: Survey
@@ -177,6 +178,7 @@ class Roster:
     persons: Array | None = None
     skipped: int = 0
     notes: Sequence[str] = ()
+    source: Any = None
 
     def enrol(
         self, data: Data, domain: Domains, counts: Any, missing: Any, coins: Coins, *, local: bool

@@ -73,7 +73,7 @@ def run_survey(
         data = held.columns[private[0]]
     else:
         data = Table({name: held.columns[name] for name in private})
-    options["roster"] = roster
+    options["roster"] = attrs.evolve(roster, source=table)
     return bound.run(data, **options)
 
 
@@ -136,11 +136,17 @@ def read_survey(
     possible = [*named, *(part.strip(' "') for name in named for part in name.split(","))]
     wishes.check_apart(possible)
     own: Any = dict.fromkeys(possible, domain) if isinstance(domain, Domain) else domain or {}
+    numeric = [name for name in own if isinstance(own[name], Bounds)]
+    if (
+        wishes.weights
+        and [name_key(c) for _, c in wishes.roles].count(name_key(wishes.weights)) == 1
+    ):
+        numeric.append(wishes.weights)  # no other option needs its texts
     whole = read_table(
         source,
         [*named, *wishes.columns] if named else [],
         counts=counts,
-        numeric=[name for name in own if isinstance(own[name], Bounds)],
+        numeric=numeric,
         layout=layout,
         domain=own or domain,
         multi=wishes.multi,

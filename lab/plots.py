@@ -95,7 +95,9 @@ def _panels(result: Any, truth: Any, domain: Any) -> list[tuple[str, Any, Any, A
             (_label(name), group, part_of(truth, name), part_of(domain, name) or domain)
             for name, group in result.items()
         ]
-    parts = cast(Mapping[Any, Any], result) if isinstance(result, Mapping) else {}
+    parts: Mapping[Any, Any] = (
+        cast(Mapping[Any, Any], result) if isinstance(result, Mapping) else {}
+    )
     if (
         all(map(is_grouped_estimates, parts.values()))
         and 0 < sum(map(len, parts.values())) <= _MOST_PANELS

@@ -83,7 +83,7 @@ def table_of(
 
     With `groups`, which gives the number of users in each, the result has a part for each.
     """
-    if groups and isinstance(result, Mapping) and [*groups] == [*cast(Any, result)]:
+    if groups and all(part_of(result, name) is not None for name in groups):
         parts: dict[Any, Table] = {}
         for name, users in groups.items():
             part, own = part_of(result, name), part_of(truth, name)

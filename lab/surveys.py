@@ -97,7 +97,9 @@ class SurveyOptions:
         """Refuse a public column that is private too. Call it before reading a file."""
         keys = set(map(name_key, private))
         for option, column in self.roles:
-            if name_key(column) in keys:
+            own = name_key(column)
+            # "Pets - Cat" is a part of the question "Pets".
+            if any(f"{a} - ".startswith(f"{b} - ") for k in keys for a, b in ((k, own), (own, k))):
                 raise ParameterError(
                     f"{column!r} is a private column, and {option} would make it public, which no "
                     f"ε covers. Give {option} another column."

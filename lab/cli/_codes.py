@@ -42,5 +42,5 @@ def refuse_codes(bound: Bound[Any], given: "Input", rows: Array | None) -> None:
 
 def _own_end(bound: Bound[Any], domain: Bounds, end: str, at: int, columns: int) -> float:
     """Where each column has bounds of its own, the domain holds only the widest."""
-    ends = np.ravel(bound.parameters.get(end) or ())
+    ends: Array = np.array(bound.parameters.get(end), object).ravel()
     return float(ends[at] if len(ends) == columns > 1 else getattr(domain, end))

@@ -49,8 +49,8 @@ def gaussian_sample(coins: Coins, users: int = 10_000, *, bits: int, sd: float) 
     return Instance(mean + sd * coins.normal(sample_size(users, bytes_each=70)), truth=mean)
 
 
-def true_mean(data: Array) -> float:
-    return float(data.mean())
+def true_mean(unclipped: Array, row_weights: Array | None = None) -> float:
+    return float(np.average(unclipped, weights=row_weights))
 
 
 def out_of_range(data: Array, *, bits: int, sd: float) -> str | None:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import deniable  # noqa: F401
-from deniable.actors import DataError, DataWarning, Network, Survey, protocol, replay
+from deniable.actors import DataError, DataWarning, Network, Survey, protocol, question, replay
 from deniable.audits import audit
 from deniable.lab import run_survey
-from deniable.mechanisms import ParameterError
+from deniable.mechanisms import ParameterError, RandomizedResponse
 from deniable.protocols import local
 from deniable.transcripts import Transcript
 
@@ -82,6 +82,10 @@ def test_the_right_people_take_part_and_the_truth_matches(run, line, users, skip
         (f"{ODD} --by X", ["'X' is a private column", "--by"]),
         (f"{ODD} --where x=yes", ["private column", "--where"]),
         ("vector-mean --data odd.csv --column age,w --radius 1 --weights w", ["private column"]),
+        (
+            "frequency --data monkey.csv --column Pets --categories Cat,Dog --multi --by 'Pets - Cat'",
+            ["private column"],
+        ),
         (f"{ODD} --person id --by id", ["would publish it"]),
         (f"{ODD} --person id --by g", ["line 3", "another value for --by"]),
         (f"{ODD} --weights w", ["line 4", "above 0", "--where 'w!=0'"]),
@@ -194,6 +198,20 @@ def test_a_fault_is_reported_at_its_row_in_the_whole_table():
         run_survey(local.share(), table, where="wave=2")
 
 
+def test_a_question_that_refers_to_the_table_is_flagged_as_in_any_run():
+    table = {"x": [True, False, True], "g": [1, 1, 2]}
+
+    @question
+    def like_the_first(x):
+        return x == table["x"][0]
+
+    @protocol(model="noninteractive")
+    async def peeking(analyst, *, epsilon=1.0):
+        await analyst.ask(analyst.users, like_the_first, RandomizedResponse(epsilon))
+
+    assert run_survey(peeking(), table, where="g=1").transcript.header.sees_data
+
+
 def test_sets_may_be_lists_and_an_empty_one_is_an_answer():
     bound = local.frequency(categories=["a", "b"])
     done = run_survey(bound, [["a", "b"], [], None, {"a"}, "B; a"], multi=True)
@@ -238,7 +256,14 @@ def test_weighted_estimates_by_group_find_their_truth_under_dropouts(bound, opti
     weight = np.where(x == 2, 4.0, 1.0)  # ignoring them moves each estimate by 0.15 or more
     table = {"x": x, "bit": (x == 2) * 1, "g": group, "w": weight, "id": np.arange(size)}
     done = run_survey(
-        bound, table, by="g", weights="w", seed=1, network=Network(dropout=0.1), **options
+        bound,
+        table,
+        by="g",
+        weights="w",
+        seed=1,
+        engine="batch",
+        network=Network(dropout=0.1),
+        **options,
     )
 
     def pairs(found, truth):

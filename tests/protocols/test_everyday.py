@@ -61,8 +61,9 @@ EVERY = [
 
 def numbers_in(value):
     if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from numbers_in(item)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key != "se":  # a group with no answers has none
+                yield from numbers_in(item)
     elif not isinstance(value, str):
         yield value
 
@@ -165,7 +166,7 @@ def test_each_column_is_clipped_to_its_own_bounds_in_any_container():
     for data in (rows, pd.DataFrame(rows, columns=["a", "b"])):
         run = bound.run(data, seed=1, engine="batch")
         assert [each.value for each in run.result.values()] == pytest.approx([0.75, 150], rel=0.01)
-        assert list(run.compare().truth.values()) == [0.75, 150]
+        assert list(run.compare().truth.values()) == [3.75, 200]
 
 
 def test_levels_are_made_consistent_by_least_squares():

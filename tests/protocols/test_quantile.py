@@ -50,7 +50,12 @@ def test_mean_error_matches_an_independent_simulation(method, expected):
 )
 def test_sorted_spiky_columns_give_a_whole_number_of_about_the_right_rank(file, name, tolerance, q):
     # The tolerance is five times 1/√n, the deviation of asking everyone at the right threshold.
-    run = found(np.sort(column(ROOT / file, name)), low=0, high=120, q=q)
+    data = np.sort(column(ROOT / file, name))
+    if q == 0.05 and len(data) < 7000:
+        with pytest.raises(ParameterError, match="needs about 7,000 users"):
+            found(data, low=0, high=120, q=q)
+        return
+    run = found(data, low=0, high=120, q=q)
     assert type(run.result) is int
     assert run.compare().error < tolerance
     assert (run.epsilon, run.transcript.model) == (1.0, "sequential")
@@ -109,7 +114,7 @@ def test_dropouts_leave_a_result_unless_nobody_answers(method):
     options = {"low": 0, "high": 127, "method": method, "epsilon": 8.0, "q": 0.8}
     assert found(np.arange(40_000) % 100, network=Network(0.1, 0.5), **options).compare()[1] < 0.06
     with pytest.raises(NoAnswersError, match="dropped out"):
-        found(np.arange(20), network=Network(dropout=1 - 1e-9), **options)
+        found(np.arange(100), network=Network(dropout=1 - 1e-9), **options)
 
 
 @pytest.mark.parametrize(
