@@ -29,6 +29,7 @@ FILES = {
 }
 PANEL = "share --data panel.csv --column smoker --where wave=2 --by region --weights weight"
 TRAVEL = "frequency --data multi.csv --column travel --categories Bus,Train,Car --multi"
+PETS = "frequency --data monkey.csv --column Pets --categories Cat,Dog --multi"
 ODD = "share --data odd.csv --column x"
 SURE = 30.0
 """An ε at which nobody lies, so that the estimate is the plain one."""
@@ -56,7 +57,7 @@ def run(deniable):  # noqa: F811
         ("mean --data tail.csv --column spend --low 0 --high 100", 10, 0, 280),
         ("quantile --data incomes.csv --counts n --low 0 --high 1e7", 10_000, 0, 36_000),
         (
-            "frequency --data monkey.csv --column Pets --categories Cat,Dog --multi",
+            PETS,
             4,
             1,
             {"Cat": 0.75, "Dog": 0.5},
@@ -83,7 +84,7 @@ def test_the_right_people_take_part_and_the_truth_matches(run, line, users, skip
         (f"{ODD} --where x=yes", ["private column", "--where"]),
         ("vector-mean --data odd.csv --column age,w --radius 1 --weights w", ["private column"]),
         (
-            "frequency --data monkey.csv --column Pets --categories Cat,Dog --multi --by 'Pets - Cat'",
+            f"{PETS} --by 'Pets - Cat'",
             ["private column"],
         ),
         (f"{ODD} --person id --by id", ["would publish it"]),
