@@ -268,14 +268,18 @@ def _values(cells: Cells, domain: Domain | None, from_data: bool) -> Sequence[An
         if len(values) == 2 and set(values) == {False, True} and (bits := _booleans(labels)):
             return bits
         are_numbers = isinstance(values, range) or {*map(type, values)} <= {int, float}
-        return cells.numbers() if are_numbers else labels
+        if not are_numbers:
+            return labels
+        if _are_numbers(labels):
+            return cells.numbers()
+        return [None if is_missing(label) else label for label in labels]  # for the run to refuse
     if domain is not None:
         return labels
     # Leading zeros mark codes, but it takes two: one cell must not change how the rest are read.
     padded = {label for label in labels if label and _ZERO_PADDED.fullmatch(label)}
     if padded and (from_data or cells.rows_with(padded.__contains__).sum() > 1):
         return labels
-    if from_data and not all(is_missing(label) or is_number(label or "") for label in labels):
+    if from_data and not _are_numbers(labels):
         return labels  # Such as 1, 2 and 3+. Categories from the data depend on everybody anyhow.
     if padded and any(is_number(label) for label in labels if label and label not in padded):
         raise cells.refusal(
@@ -283,7 +287,15 @@ def _values(cells: Cells, domain: Domain | None, from_data: bool) -> Sequence[An
             "has a leading zero, unlike the numbers in its column. Take it off, or have them read "
             "as text: annotate the question's datum with str.",
         )
-    return labels if padded else cells.typed()
+    try:
+        return labels if padded else cells.typed()
+    except DataFileError as error:
+        error.add_note("To have the column read as text, annotate the question's datum with str.")
+        raise
+
+
+def _are_numbers(labels: Sequence[str | None]) -> bool:
+    return all(x.isdecimal() or is_number(x) or is_missing(x) for x in labels if x)
 
 
 def _is_whole(bounds: Bounds) -> bool:

@@ -82,7 +82,8 @@ def add_reading_options(parser: Parser) -> None:
 def layout_of(options: argparse.Namespace) -> "Layout":
     from ..datafiles import Layout
 
-    return Layout(**{name: getattr(options, name) for name in _READING} | {"na": (*options.na,)})
+    given = {name: getattr(options, name) for name in _READING if name != "na"}
+    return Layout(**given, na=tuple(options.na))
 
 
 def _lines(text: str) -> tuple[int, int]:

@@ -78,7 +78,7 @@ def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
         parser = Parser(f"run {name}", "[options]", about)
     add_data_options(
         parser,
-        data_help="A CSV, TSV, Excel or Parquet file, or - for standard input.",
+        data_help="A CSV, Excel, Parquet, SPSS or Stata file, or - for standard input.",
         users_help="Without --data, how many users to make up.",
     )
     add, count = parser.add_argument, checked(integer)

@@ -13,8 +13,8 @@ from ._numbers import is_number
 from ._request import Request, admits, name_key
 
 NOTE = re.compile(
-    r"#(?!\w+[/!?])|(\*+|//|†|©)\s|\*+[a-z]+ |\(?\d+ (rows?|records?)\b|end of (report|file|data)"
-    r"|(?P<sure>(data )?(sources?|notes?|quelle|fuente|fonte|hinweis)\s*:"
+    r"#(?!\w+[/!?]|\d+$)|(\*+|//|†|©)\s|\*+[a-z]+ |\(?\d+ (rows?|records?)\b|end of (report|file|data)"
+    r"|(?P<sure>```|(data )?(sources?|notes?|quelle|fuente|fonte|hinweis)\s*:"
     r"|(generated|exported|downloaded|printed|created|last updated)(:| (on|at|by|from)\b| \d))",
     re.IGNORECASE,
 )
@@ -77,11 +77,15 @@ def _is_indexed(rows: Sequence[Row], index: int) -> bool:
 def _first_below_titles(rows: Sequence[Row]) -> list[int]:
     for index, row in enumerate(rows):
         if filled(row) > 1 or (filled(row) == 1 and _is_indexed(rows, index)):
-            table = list(itertools.dropwhile(any, rows[index : index + 8]))
-            is_set_apart = any(extent(other) > extent(row) for other in table)
-            if not (is_set_apart or (NOTE.match(row[0]) and row[0] != "#")):
+            # A title may have several cells, but then it is not as wide as the table below it.
+            below = rows[index + 1 : index + 4]
+            is_note = NOTE.match(row[0]) and all(len(other) != len(row) for other in below[:1])
+            apart = (r for r in itertools.dropwhile(any, below) if not any(map(is_number, r)))
+            if not (
+                is_note or any(extent(r) > extent(row) and not NOTE.match(r[0]) for r in apart)
+            ):
                 return [index]
-    return [index for index, row in enumerate(rows) if any(row) and not NOTE.match(row[0])][:1]
+    return [index for index, row in enumerate(rows) if any(row) and row[0][:2] != "# "][:1]
 
 
 def _markers(names: Row, row: Row, request: Request) -> int:
@@ -149,6 +153,14 @@ def _check(grid: Grid, header: Header, request: Request) -> None:
             f"{grid.locate(header.first)}: this row could hold a person's values, or the columns' "
             f"names. Add --no-header if it is a person, or --header {line} if it is the header."
         )
+    if not named and len(header.names) == 1 and " " in header.names[0] and len(below) > 3:
+        gap, name, first = (cell_at(row, 0) for row in below[:3])
+        is_answer = is_number(name) or request.declares(name) or [name] in below[2:]
+        if name and first and not (gap or is_answer):
+            raise DataFileError(
+                f"{grid.locate(header.first)}: this could be a title, or the column's name. Say "
+                f"which is the header: --header {line} or --header {grid.number(header.end + 1)}."
+            )
     for index, row in enumerate(grid.head[header.end : header.first + 3], header.end):
         if _markers(header.names, row, request):
             raise unsure_header(grid, header, index)

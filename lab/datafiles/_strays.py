@@ -23,7 +23,7 @@ _TOTALS = "total totals totale totaal totalt sum summe suma somme gesamt insgesa
 _LABEL = re.compile(
     r"(?:(?P<subtotal>(sub|grand)[- ]?totals?|gesamtergebnis|total g[eé]n[eé]ral|\S.* total)"
     rf"|(?P<total>{_TOTALS.replace(' ', '|')}|total .+)"
-    r"|(?P<doubtful>all|overall|average|mean|base|all .+))\s*(:|\(.*\))?",
+    r"|(?P<doubtful>all|overall|average|mean|base|all .+))\s*(?::|\(.*\))?",
     re.IGNORECASE,
 )
 _UNIT = re.compile(
@@ -98,29 +98,37 @@ class Sieve:
         for position, column in body.columns.items():
             suspects |= self._labelled(column, position)
         # While many rows are blank so far, the next column is cheaper than fetching each.
-        position = 0
-        while np.count_nonzero(blank) > _FEW and position < self._header.width:
+        position, width = 0, self._header.width
+        while position < width and np.count_nonzero(blank) > (_FEW if position else 0):
             if (column := body.columns.get(position)) is None:
                 column = self._grid.body(self._header, {position: "glance"}).columns[position]
                 suspects |= blank & self._labelled(column, position)
             blank &= column.blanks()
             position += 1
         suspects[body.misfits] = suspects[:2] = suspects[-1 if schema else -_LAST_ROWS :] = True
-        if position < self._header.width:
+        if position < width:
             return suspects | blank, np.zeros(body.size, bool)
         blank[body.misfits] = False
         return suspects, blank
 
     def _labelled(self, column: Column, position: int) -> Mask:
+        """The rows whose cell may be a name, a total's label or a note."""
+        rows = np.zeros(self._body.size, bool)
         if only_digits_and(b"+-.,eE", column.labels):
-            return np.zeros(self._body.size, bool)
-        keys = set(self._keys if position in self._wanted else ())
-        marks = [
-            bool(x and (_LABEL.fullmatch(x) or name_key(x) in keys or NOTE.match(x)))
-            and not self._request.declares(x or "")
-            for x in column.labels
-        ]
-        return column.marked(marks) if any(marks) else np.zeros(self._body.size, bool)
+            return rows
+        keys, has_counts = self._keys if position in self._wanted else (), self._counts is not None
+
+        def is_label(text: str) -> bool:
+            if label := _LABEL.fullmatch(text):
+                return (has_counts or not label["doubtful"]) and not self._request.declares(text)
+            return bool(keys) and name_key(text) in keys
+
+        if any(marks := [bool(x and is_label(x)) for x in column.labels]):
+            rows = column.marked(marks)
+        if position == 0 and any(marks := [bool(x and NOTE.match(x)) for x in column.labels]):
+            others = [other.blanks() for at, other in self._body.columns.items() if at]
+            rows |= np.logical_and.reduce([column.marked(marks), *others])
+        return rows
 
     def _kind(self, index: int, row: Row) -> str | None:
         """What a row is, if not a person."""
@@ -148,11 +156,16 @@ class Sieve:
             words = [other for other in rest if _WORD.search(other) and not is_number(other)]
             if any(not (_LABEL.fullmatch(word) or is_missing(word)) for word in words):
                 continue
-            is_plain = " " not in cell and not label["doubtful"]
-            if (position in self._body.columns and len(rest) > len(words)) or (
-                not any(row[:position]) and (is_plain or len(rest) > len(words))
+            # "Total agreement" is likelier an answer, unless it opens the row or has a count.
+            is_first, is_plain = not any(row[:position]), " " not in cell
+            is_seen = position in self._body.columns and (is_plain or self._counts is not None)
+            has_figures = len(rest) > len(words)
+            if (
+                (is_first or is_seen)
+                if has_figures
+                else (is_first and is_plain and not label["doubtful"])
             ):
-                return next(kind for kind, text in label.groupdict().items() if text)
+                return label.lastgroup
         return None
 
     def _is_units(self, index: int, row: Row) -> bool:
@@ -196,7 +209,8 @@ class Sieve:
         note, is_short = NOTE.match(text), index in self._misfits
         if any(self._request.declares(cell_at(row, at)) for at in self._wanted):
             return False
-        if note and note["sure"] and (is_late or is_short or filled(row) == 1):
+        # The comma in "Source: census, 2020" may give a last line just the table's width.
+        if note and note["sure"] and (is_short or filled(row) == 1 or index >= self._body.size - 3):
             return True
         if filled(row) > 1 or len(self._header.names) == 1:
             return is_short and text.startswith("# ")
@@ -249,10 +263,11 @@ class Sieve:
         is_sum = any(self._is_sum(last, at, terms) for at in summed)
         is_lone = filled(row) == 1 < len(self._header.names) and " " in row[0]
         is_apart = is_lone and self.kept[:last][-2:].tolist() == [True, False]
-        if last in doubtful or is_sum or is_apart:
+        is_doubtful = is_apart or self._kind(last, row) == "doubtful"
+        if is_doubtful or is_sum:
             if any(self._request.declares(cell) for cell in row if not is_number(cell)):
                 return
-            if self._footer is None and (last in doubtful or is_apart or not is_labelled):
+            if self._footer is None and (is_doubtful or not is_labelled):
                 raise self._unsure(last, "could be a person, or a total or a note")
             self._notify([last], "counted a last row that may be a total")
 

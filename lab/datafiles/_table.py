@@ -184,7 +184,8 @@ def _read_sheet(
     # The sieve also needs the columns in which a total's label or a surplus cell would stand.
     named = len(header.names)
     label_columns = range(0 if counts is None else min(named, 4))
-    exact = [*dict.fromkeys([*wanted, *label_columns, *([named] if header.width > named else [])])]
+    overflow = range(named, min(named + 1, header.width))
+    exact = list(dict.fromkeys([*wanted, *label_columns, *overflow]))
     numeric_keys = set(map(name_key, spans if numeric is True else numeric or ()))
     has_point = (layout.decimal or ("," if grid.point_may_group else ".")) == "."
     as_figures = [

@@ -476,4 +476,4 @@ def test_a_console_that_lacks_epsilon_still_gets_the_report(deniable, monkeypatc
 def test_an_error_about_the_data_recalls_the_guess_at_its_encoding(deniable):
     Path("f.csv").write_bytes("city\nPlzeň\nBrno\n".encode("cp1250"))
     complaint = deniable("run frequency --data f.csv --categories Plzeň,Brno", status=2).err
-    assert "read as Windows-1252, as in 'Plzeò'" in complaint
+    assert "read as Windows-1252, since it is not UTF-8" in complaint
