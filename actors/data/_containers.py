@@ -57,8 +57,8 @@ def as_data(source: Any) -> Data:
 
 def has_columns(source: Any) -> bool:
     """True if the container itself has columns, so that no row has a say in them."""
-    is_table = isinstance(source, Mapping | Data) or hasattr(source, "collect_schema")
-    if is_table or len(getattr(cast(Any, source), "shape", ())) > 1:
+    is_lazy = hasattr(source, "collect_schema")
+    if is_lazy or len(getattr(source, "shape", ())) > 1 or isinstance(source, Mapping | Data):
         return True
     return bool(getattr(getattr(source, "dtype", None), "names", None))
 

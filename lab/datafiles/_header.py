@@ -13,7 +13,8 @@ from ._numbers import is_number
 from ._request import Request, admits, name_key
 
 NOTE = re.compile(
-    r"#(?!\w+[/!?]|\d+$)|(\*+|//|†|©)\s|\*+[a-z]+ |\(?\d+ (rows?|records?)\b|end of (report|file|data)"
+    r"#(?!\w+[/!?]|\d+$)|(\*+|//|†|©)\s"
+    r"|\*+[a-z]+ |\(?\d+ (rows?|records?)\b|end of (report|file|data)"
     r"|(?P<sure>```|(data )?(sources?|notes?|quelle|fuente|fonte|hinweis)\s*:"
     r"|(generated|exported|downloaded|printed|created|last updated)(:| (on|at|by|from)\b| \d))",
     re.IGNORECASE,

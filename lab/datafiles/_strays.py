@@ -52,6 +52,7 @@ class Sieve:
         self._wanted, self._counts = wanted, counts
         self._footer, self._misfits = request.layout.footer, set(body.misfits)
         self._keys = [name_key(name) for name in header.names if name]
+        self._end = body.size  # Where the footer begins.
         self.kept: Mask = np.ones(body.size, bool)
         self.notices = list(grid.notices)
 
@@ -66,7 +67,8 @@ class Sieve:
         self.kept &= ~empty
         if self._footer:
             end = self._last() + 1
-            self._skip(range(max(end - self._footer, 0), end), "a row of the footer")
+            self._end = max(end - self._footer, 0)
+            self._skip(range(self._end, end), "a row of the footer")
         strays: dict[str, list[int]] = {}
         for index, row in rows.items():
             if any(row) and self.kept[index] and (kind := self._kind(index, row)):
@@ -159,12 +161,8 @@ class Sieve:
             # "Total agreement" is likelier an answer, unless it opens the row or has a count.
             is_first, is_plain = not any(row[:position]), " " not in cell
             is_seen = position in self._body.columns and (is_plain or self._counts is not None)
-            has_figures = len(rest) > len(words)
-            if (
-                (is_first or is_seen)
-                if has_figures
-                else (is_first and is_plain and not label["doubtful"])
-            ):
+            is_bare = is_first and is_plain and not label["doubtful"]
+            if (is_first or is_seen) if len(rest) > len(words) else is_bare:
                 return label.lastgroup
         return None
 
@@ -301,27 +299,19 @@ class Sieve:
         # An empty row after every row, the header too, comes from a doubled line end.
         is_spaced = end > 3 and empty[:end:2].all()
         if len(self._header.names) > 1 or is_spaced:
-            if (
-                request.paired
-                and len(inner)
-                and not is_spaced
-                and empty[self.kept.argmax() : end].any()
-            ):
+            first = int(self.kept.argmax()) if end else 0
+            if request.paired and not is_spaced and not self.kept[first:end].all():
+                gap = first + int(self.kept[first:].argmin())
                 raise DataFileError(
-                    f"{self._body.locate(int(inner[-1]))}: this row is empty, and skipping it "
-                    "would move both parties' later values. Delete it, or fill it in."
+                    f"{self._body.locate(gap)}: this row holds no values, and skipping it "
+                    "would move both parties' later ones. Delete it, or fill it in."
                 )
             self._skip(inner, "an empty row")
             return
         # In a table of one column, an empty row is how a person's empty cell is saved.
-        if self._footer == 0:
-            inner = np.flatnonzero(empty)
-        elif (
-            request.fills_blanks
-            and self._footer is None
-            and end + 1 < len(empty)
-            and empty[end:].any()
-        ):
+        if self._footer is not None:
+            inner = np.flatnonzero(empty[: self._end])
+        elif request.fills_blanks and len(empty) - end > 1 and empty[end:].any():
             raise DataFileError(
                 f"{self._body.locate(end)}: the empty rows at the end could be people, whom "
                 "--missing would give a value. Delete them, or keep them with --footer 0."

@@ -1,5 +1,6 @@
 """Files that are easy to misread, through the command line. All data is invented."""
 
+import functools
 import gzip
 import json
 import shlex
@@ -257,6 +258,10 @@ def test_a_sweep_reads_by_the_same_rules(run):
     assert '"users": 30' in json.dumps(run("all-last", f"{line} --footer 1", command="sweep")[0])
 
 
+def test_a_probe_reads_by_the_same_rules(run):
+    assert "--no-header" in run("no-header-yes", "share", status=2, command="probe")[1]
+
+
 def test_a_question_with_a_column_for_each_option_is_one_cell(folder):
     pets = read_table("monkey", ["Pets"], multi=";").columns["Pets"]
     assert [pets.labels[code] for code in pets.codes] == ["Cat", "Cat;Dog", None, "Dog", "Cat"]
@@ -319,6 +324,11 @@ AWKWARD = [
 ]
 
 
+@functools.cache
+def bound_of(name):
+    return find(name)(**({"low": 0.0, "high": 1e7} if name == "mean" else {}))
+
+
 def data_by_line(table, people, missing):
     above, _, below, delimiter, column, name = table
 
@@ -327,7 +337,7 @@ def data_by_line(table, people, missing):
 
     rows = [delimiter.join(map(spelled, row)) for row in people]
     Path("changed").write_text("\n".join([*above, *rows, *below]) + "\n")
-    bound = find(name)(**({"low": 0.0, "high": 1e7} if name == "mean" else {}))
+    bound = bound_of(name)
     read = read_input(bound, "changed", [column] if column else [], missing=missing)
     person_at, line = {}, len(above) + 1
     for person, row in enumerate(rows):
