@@ -23,7 +23,7 @@ _TOTALS = "total totals totale totaal totalt sum summe suma somme gesamt insgesa
 _LABEL = re.compile(
     r"(?:(?P<subtotal>(sub|grand)[- ]?totals?|gesamtergebnis|total g[eé]n[eé]ral|\S.* total)"
     rf"|(?P<total>{_TOTALS.replace(' ', '|')}|total .+)"
-    r"|(?P<doubtful>all|overall|average|mean|base|all .+))\s*(:|\(.*\))?",
+    r"|(?P<doubtful>all|overall|average|mean|base|all .+))\s*(?::|\(.*\))?",
     re.IGNORECASE,
 )
 _UNIT = re.compile(
@@ -52,6 +52,7 @@ class Sieve:
         self._wanted, self._counts = wanted, counts
         self._footer, self._misfits = request.layout.footer, set(body.misfits)
         self._keys = [name_key(name) for name in header.names if name]
+        self._end = body.size  # Where the footer begins.
         self.kept: Mask = np.ones(body.size, bool)
         self.notices = list(grid.notices)
 
@@ -66,7 +67,8 @@ class Sieve:
         self.kept &= ~empty
         if self._footer:
             end = self._last() + 1
-            self._skip(range(max(end - self._footer, 0), end), "a row of the footer")
+            self._end = max(end - self._footer, 0)
+            self._skip(range(self._end, end), "a row of the footer")
         strays: dict[str, list[int]] = {}
         for index, row in rows.items():
             if any(row) and self.kept[index] and (kind := self._kind(index, row)):
@@ -98,29 +100,37 @@ class Sieve:
         for position, column in body.columns.items():
             suspects |= self._labelled(column, position)
         # While many rows are blank so far, the next column is cheaper than fetching each.
-        position = 0
-        while np.count_nonzero(blank) > _FEW and position < self._header.width:
+        position, width = 0, self._header.width
+        while position < width and np.count_nonzero(blank) > (_FEW if position else 0):
             if (column := body.columns.get(position)) is None:
                 column = self._grid.body(self._header, {position: "glance"}).columns[position]
                 suspects |= blank & self._labelled(column, position)
             blank &= column.blanks()
             position += 1
         suspects[body.misfits] = suspects[:2] = suspects[-1 if schema else -_LAST_ROWS :] = True
-        if position < self._header.width:
+        if position < width:
             return suspects | blank, np.zeros(body.size, bool)
         blank[body.misfits] = False
         return suspects, blank
 
     def _labelled(self, column: Column, position: int) -> Mask:
+        """The rows whose cell may be a name, a total's label or a note."""
+        rows = np.zeros(self._body.size, bool)
         if only_digits_and(b"+-.,eE", column.labels):
-            return np.zeros(self._body.size, bool)
-        keys = set(self._keys if position in self._wanted else ())
-        marks = [
-            bool(x and (_LABEL.fullmatch(x) or name_key(x) in keys or NOTE.match(x)))
-            and not self._request.declares(x or "")
-            for x in column.labels
-        ]
-        return column.marked(marks) if any(marks) else np.zeros(self._body.size, bool)
+            return rows
+        keys, has_counts = self._keys if position in self._wanted else (), self._counts is not None
+
+        def is_label(text: str) -> bool:
+            if label := _LABEL.fullmatch(text):
+                return (has_counts or not label["doubtful"]) and not self._request.declares(text)
+            return bool(keys) and name_key(text) in keys
+
+        if any(marks := [bool(x and is_label(x)) for x in column.labels]):
+            rows = column.marked(marks)
+        if position == 0 and any(marks := [bool(x and NOTE.match(x)) for x in column.labels]):
+            others = [other.blanks() for at, other in self._body.columns.items() if at]
+            rows |= np.logical_and.reduce([column.marked(marks), *others])
+        return rows
 
     def _kind(self, index: int, row: Row) -> str | None:
         """What a row is, if not a person."""
@@ -148,11 +158,12 @@ class Sieve:
             words = [other for other in rest if _WORD.search(other) and not is_number(other)]
             if any(not (_LABEL.fullmatch(word) or is_missing(word)) for word in words):
                 continue
-            is_plain = " " not in cell and not label["doubtful"]
-            if (position in self._body.columns and len(rest) > len(words)) or (
-                not any(row[:position]) and (is_plain or len(rest) > len(words))
-            ):
-                return next(kind for kind, text in label.groupdict().items() if text)
+            # "Total agreement" is likelier an answer, unless it opens the row or has a count.
+            is_first, is_plain = not any(row[:position]), " " not in cell
+            is_seen = position in self._body.columns and (is_plain or self._counts is not None)
+            is_bare = is_first and is_plain and not label["doubtful"]
+            if (is_first or is_seen) if len(rest) > len(words) else is_bare:
+                return label.lastgroup
         return None
 
     def _is_units(self, index: int, row: Row) -> bool:
@@ -196,7 +207,8 @@ class Sieve:
         note, is_short = NOTE.match(text), index in self._misfits
         if any(self._request.declares(cell_at(row, at)) for at in self._wanted):
             return False
-        if note and note["sure"] and (is_late or is_short or filled(row) == 1):
+        # The comma in "Source: census, 2020" may give a last line just the table's width.
+        if note and note["sure"] and (is_short or filled(row) == 1 or index >= self._body.size - 3):
             return True
         if filled(row) > 1 or len(self._header.names) == 1:
             return is_short and text.startswith("# ")
@@ -249,10 +261,11 @@ class Sieve:
         is_sum = any(self._is_sum(last, at, terms) for at in summed)
         is_lone = filled(row) == 1 < len(self._header.names) and " " in row[0]
         is_apart = is_lone and self.kept[:last][-2:].tolist() == [True, False]
-        if last in doubtful or is_sum or is_apart:
+        is_doubtful = is_apart or self._kind(last, row) == "doubtful"
+        if is_doubtful or is_sum:
             if any(self._request.declares(cell) for cell in row if not is_number(cell)):
                 return
-            if self._footer is None and (last in doubtful or is_apart or not is_labelled):
+            if self._footer is None and (is_doubtful or not is_labelled):
                 raise self._unsure(last, "could be a person, or a total or a note")
             self._notify([last], "counted a last row that may be a total")
 
@@ -286,27 +299,19 @@ class Sieve:
         # An empty row after every row, the header too, comes from a doubled line end.
         is_spaced = end > 3 and empty[:end:2].all()
         if len(self._header.names) > 1 or is_spaced:
-            if (
-                request.paired
-                and len(inner)
-                and not is_spaced
-                and empty[self.kept.argmax() : end].any()
-            ):
+            first = int(self.kept.argmax()) if end else 0
+            if request.paired and not is_spaced and not self.kept[first:end].all():
+                gap = first + int(self.kept[first:].argmin())
                 raise DataFileError(
-                    f"{self._body.locate(int(inner[-1]))}: this row is empty, and skipping it "
-                    "would move both parties' later values. Delete it, or fill it in."
+                    f"{self._body.locate(gap)}: this row holds no values, and skipping it "
+                    "would move both parties' later ones. Delete it, or fill it in."
                 )
             self._skip(inner, "an empty row")
             return
         # In a table of one column, an empty row is how a person's empty cell is saved.
-        if self._footer == 0:
-            inner = np.flatnonzero(empty)
-        elif (
-            request.fills_blanks
-            and self._footer is None
-            and end + 1 < len(empty)
-            and empty[end:].any()
-        ):
+        if self._footer is not None:
+            inner = np.flatnonzero(empty[: self._end])
+        elif request.fills_blanks and len(empty) - end > 1 and empty[end:].any():
             raise DataFileError(
                 f"{self._body.locate(end)}: the empty rows at the end could be people, whom "
                 "--missing would give a value. Delete them, or keep them with --footer 0."
