@@ -6,10 +6,11 @@ from typing import Any, Unpack
 import attrs
 import numpy as np
 
-from ..actors import Bound, DataError, Options, Roster, Run, Survey, check_honoured
+from ..actors import Bound, DataError, Options, Roster, Run, Survey
 from ..actors.data import Table, as_data
 from ..mechanisms import LEVEL, Bounds, Categories, Domain, ParameterError
 from ..transcripts import LOCAL_MODELS
+from ._survey_options import check_possible
 from .datafiles import Layout, Sheet, name_key, read_table
 from .inputs import Input, input_from
 from .surveys import SurveyOptions, column_called, select, sets_of
@@ -75,32 +76,6 @@ def run_survey(
         data = Table({name: held.columns[name] for name in private})
     options["roster"] = attrs.evolve(roster, source=table)
     return bound.run(data, **options)
-
-
-def check_possible(bound: Bound[Any], wishes: SurveyOptions, categories_from_data: bool) -> None:
-    """Refuse what the protocol cannot do, before any data is read."""
-    plan = bound.protocol.plan
-    asked: dict[Any, bool] = {
-        "by": bool(wishes.by),
-        "weights": wishes.weights is not None,
-        "level": wishes.level != LEVEL,
-        "multi": wishes.multi is not None,
-    }
-    try:
-        check_honoured(plan.name, plan.hooks["honours"], [name for name in asked if asked[name]])
-    except ParameterError as error:
-        error.add_note(
-            "share, frequency, mean, vector-mean and attributes take --by, --weights and --level. "
-            "quantile takes --by, and frequency --multi."
-        )
-        raise
-    if plan.model == "two-party" and wishes.columns:
-        raise ParameterError(
-            f"{plan.name} cannot honour {wishes.roles[0][0]}: its two parties share no public "
-            "column. Choose the rows in the data itself."
-        )
-    if wishes.multi is not None and categories_from_data:
-        raise ParameterError("With --multi, name every option in --categories.")
 
 
 def roster_of(bound: Bound[Any], wishes: SurveyOptions, source: Any, counts: Any = None) -> Roster:

@@ -4,11 +4,10 @@ No ε covers these columns, so none may be private too. Whoever has an empty cel
 takes no part. `run` and `decode` share all that is here.
 """
 
-import argparse
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -16,141 +15,22 @@ import numpy as np
 
 from ..actors import DataError
 from ..actors.data import Table, as_data, distinct
-from ..mechanisms import LEVEL, AnswerError, Array, Categories, ParameterError, z_of
+from ..mechanisms import AnswerError, Array, Categories, ParameterError
+from ._survey_options import Condition, SurveyOptions, add_survey_options, survey_options
 from .datafiles import Cells, DataFileError, Sheet, name_key
-from .parameters import real, split
+
+__all__ = [
+    "Condition",
+    "Selection",
+    "SurveyOptions",
+    "add_survey_options",
+    "column_called",
+    "select",
+    "sets_of",
+    "survey_options",
+]
 
 MOST_GROUPS = 1000
-
-
-@attrs.frozen
-class Condition:
-    """A column holds one of the `values`, or if `negated` none of them."""
-
-    column: str
-    values: tuple[str, ...]
-    negated: bool = False
-
-    @classmethod
-    def parse(cls, text: str) -> "Condition":
-        column, sign, values = text.partition("=")
-        name = column.removesuffix("!").strip()
-        try:
-            if sign and name and not name.endswith(("<", ">")):
-                return cls(name, tuple(split(values.removeprefix("="))), column.endswith("!"))
-        except ValueError:
-            pass
-        raise ParameterError(f"--where must look like COLUMN=A,B or COLUMN!=A, not {text!r}.")
-
-    def __str__(self) -> str:
-        return f"{self.column}{'!=' if self.negated else '='}{','.join(self.values)}"
-
-
-def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())
-
-
-def _conditions(given: str | Iterable[str | Condition] | None) -> tuple[Condition, ...]:
-    each = (given,) if isinstance(given, str) else given or ()
-    return tuple(c if isinstance(c, Condition) else Condition.parse(c) for c in each)
-
-
-@attrs.frozen(kw_only=True)
-class SurveyOptions:
-    """The options as they were given. `by`, `where`, `weights` and `person` name columns."""
-
-    by: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    where: tuple[Condition, ...] = attrs.field(default=(), converter=_conditions)
-    weights: str | None = None
-    person: str | None = None
-    multi: str | None = None
-    level: float = LEVEL
-
-    def __attrs_post_init__(self) -> None:
-        z_of(self.level)
-        if self.multi == "":
-            raise ParameterError("--multi needs a separator that is not empty, such as ';'.")
-        shown = [*self.by, *_names(self.weights)]
-        if self.person is not None and name_key(self.person) in map(name_key, shown):
-            raise ParameterError(
-                f"--person keeps {self.person!r} secret, but --by or --weights would publish it. "
-                "Name another column."
-            )
-
-    @property
-    def roles(self) -> list[tuple[str, str]]:
-        """Each option with a column that it names."""
-        named = {
-            "--by": self.by,
-            "--where": [condition.column for condition in self.where],
-            "--weights": _names(self.weights),
-            "--person": _names(self.person),
-        }
-        return [(option, column) for option, columns in named.items() for column in columns]
-
-    @property
-    def columns(self) -> list[str]:
-        """The public columns, each once: read them along with the private ones."""
-        return list({name_key(column): column for _, column in self.roles}.values())
-
-    def check_apart(self, private: Iterable[str]) -> None:
-        """Refuse a public column that is private too. Call it before reading a file."""
-        keys = set(map(name_key, private))
-        for option, column in self.roles:
-            own = name_key(column)
-            # "Pets - Cat" is a part of the question "Pets".
-            if any(f"{a} - ".startswith(f"{b} - ") for k in keys for a, b in ((k, own), (own, k))):
-                raise ParameterError(
-                    f"{column!r} is a private column, and {option} would make it public, which no "
-                    f"ε covers. Give {option} another column."
-                )
-
-    @property
-    def caveats(self) -> list[str]:
-        """What `by`, `where` and `weights` make public, in sentences."""
-        said: list[str] = []
-        if self.by:
-            said.append(f"each participant's group ({', '.join(self.by)})")
-        if self.where:
-            said.append(f"who meets the condition ({' and '.join(map(str, self.where))})")
-        if self.weights is not None:
-            said.append(f"each weight ({self.weights}), which may betray age or region")
-        caveats = [f"Public, and not covered by ε: {'; '.join(said)}."] if said else []
-        if self.weights is not None:
-            caveats.append("Weighted standard errors and intervals ignore strata and clusters.")
-        return caveats
-
-
-def add_survey_options(parser: argparse.ArgumentParser) -> None:
-    about = "The first four name public columns, which ε does not cover."
-    add = parser.add_argument_group("survey", about).add_argument
-    add("--by", metavar="NAME", action="append", help="A result for each group. Repeatable.")
-    add(
-        "--where",
-        metavar="NAME=A,B",
-        action="append",
-        help="Keep those rows, or with != the others. Repeatable.",
-    )
-    add("--weights", metavar="NAME", help="The column of survey weights, all above 0.")
-    add("--person", metavar="NAME", help="The column that says which rows are one person's.")
-    add(
-        "--multi",
-        metavar="SEP",
-        nargs="?",
-        const=";",
-        help="A cell lists several categories, split at SEP. [default: ;]",
-    )
-    add("--level", metavar="P", help="The level of the intervals. [default: 0.95]")
-
-
-def survey_options(options: argparse.Namespace) -> SurveyOptions:
-    """What was typed for the options of `add_survey_options`, checked."""
-    try:
-        level = LEVEL if options.level is None else real(options.level)
-    except ValueError:
-        raise ParameterError(f"--level must be a number like 0.9, not {options.level!r}.") from None
-    named = {name: getattr(options, name) for name in ("by", "where", "weights", "person", "multi")}
-    return SurveyOptions(**named, level=level)
 
 
 @attrs.frozen(eq=False)

@@ -6,7 +6,6 @@ covers the value in the whole population when those who answered are a random pa
 """
 
 import math
-from statistics import NormalDist
 from typing import Any
 
 import attrs
@@ -52,7 +51,11 @@ def z_of(level: float) -> float:
         raise ParameterError(
             f"level must lie strictly between 0 and 1, not {level!r}. For 90% intervals, give 0.9."
         )
-    return Z95 if level == LEVEL else -NormalDist().inv_cdf((1 - level) / 2)
+    if level == LEVEL:
+        return Z95
+    from statistics import NormalDist
+
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def estimate_scores(

@@ -6,7 +6,7 @@ its own parameters to the options below.
 
 from argparse import Namespace
 from contextlib import nullcontext, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -15,12 +15,10 @@ from ...mechanisms import Budget, Estimate, ParameterError, whole
 from ...transcripts import LOCAL_MODELS, MODELS, plain
 from ...transcripts.export import TABLE_SUFFIXES, write_table
 from .._quiet import run_quietly
-from .._survey_runs import check_possible, read_survey
-from ..inputs import Input
+from .._survey_options import SurveyOptions, add_survey_options, check_possible, survey_options
 from ..parameters import description_of, integer, real
 from ..plots import IMAGE_SUFFIXES, plot_result
 from ..results import as_json, offers, table_of
-from ..surveys import SurveyOptions, add_survey_options, survey_options
 from . import _report
 from ._codes import refuse_codes
 from ._files import check_outputs
@@ -41,6 +39,9 @@ from ._protocol_options import (
     scripts_print_aside,
     typed_parameters,
 )
+
+if TYPE_CHECKING:
+    from ..inputs import Input
 
 _DEFAULT_ROWS = 10_000
 _NOT_PRIVATE = "Warnings come from the raw data, so they are not private. Do not publish them."
@@ -201,7 +202,9 @@ def _run(
 
 def _read(
     bound: Bound[Any], options: Namespace, wishes: SurveyOptions, roster: Roster
-) -> tuple[Input, Roster]:
+) -> tuple["Input", Roster]:
+    from .._survey_runs import read_survey
+
     if wishes.columns or wishes.multi is not None:
         given, roster = read_survey(
             bound,
