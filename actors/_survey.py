@@ -85,6 +85,10 @@ class Survey:
         places = self.members(users.selector) if self.labels else []
         return {label: users[own] for label, own in zip(self.labels, places, strict=True)}
 
+    def estimate(self, answers: Answers[Any]) -> Any:
+        """`answers.estimate()` with the weights and at the level; with groups, a dict by group."""
+        return self.by_group(lambda estimate: estimate(answers))
+
     def by_group(self, result: Callable[[Callable[..., Any]], Any]) -> Any:
         """`result(estimate)`, or if there are groups a dict with that for each.
 

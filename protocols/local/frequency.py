@@ -164,7 +164,7 @@ async def frequency(
     if bayesian:
         check_update(randomizer, len(analyst.users))
     answers = await analyst.ask(analyst.users, datum, randomizer)
-    shares = survey.by_group(lambda estimate: estimate(answers))
+    shares = survey.estimate(answers)
     if not bayesian:
         return shares
     return FittedShares(shares, dict(zip(shares, bayesian_update(answers).tolist(), strict=True)))

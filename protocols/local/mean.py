@@ -77,7 +77,7 @@ async def mean(
     """
     span = bounds(low=low, high=high)
     answers = await analyst.ask(analyst.users, datum, BoundedMean(epsilon, span.low, span.high))
-    return Survey.of(analyst).by_group(lambda estimate: estimate(answers))
+    return Survey.of(analyst).estimate(answers)
 
 
 Ends = Sequence[float] | float | None

@@ -48,4 +48,4 @@ async def share(analyst: Analyst, *, epsilon: float = 1.0) -> Estimate:
         epsilon: Privacy loss for each user. Smaller hides more.
     """
     answers = await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
-    return Survey.of(analyst).by_group(lambda estimate: estimate(answers))
+    return Survey.of(analyst).estimate(answers)

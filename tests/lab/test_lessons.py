@@ -107,7 +107,8 @@ def test_the_script_shown_is_the_one_that_runs(capsys):
     source(share)
     shown = capsys.readouterr().out.splitlines()
     real = inspect.getsource(share.plan.scripts["analyst"]).splitlines()
-    assert (shown[:2], shown[3:]) == (real[:2], real[-2:])
+    body = 1 + next(at for at, line in enumerate(real) if line.startswith("async def"))
+    assert (shown[:body], shown[body + 1 :]) == (real[:body], real[-2:])
 
 
 def test_lessons_are_listed_and_found_by_name_or_number(deniable):
