@@ -237,7 +237,9 @@ class Asking:
 
     def _halt(self, actor: ActorState, failure: DeviceError) -> NoReturn:
         """End the run. If the script could catch a device's error, it would learn from it."""
-        note = f"On the device of {name_of(failure.where)}, in round {actor.round + 1}."
+        where = failure.where
+        devices = "devices" if isinstance(where, Rows) and len(where) > 1 else "device"
+        note = f"On the {devices} of {name_of(where)}, in round {actor.round + 1}."
         failure.error.add_note(note)
         self._scheduler.halt(actor, failure.error)
 

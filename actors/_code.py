@@ -5,18 +5,14 @@ a public transcript, so it leaves out whatever may hold data: a variable that th
 have written to, and a long container.
 """
 
-import ast
-import dis
-import linecache
 import math
 import operator
 import re
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, timedelta
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from hashlib import sha256
 from numbers import Number
 from types import (
@@ -28,7 +24,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -36,6 +32,7 @@ import numpy as np
 from ..transcripts import fields_of
 from ..transcripts.records import Fingerprint, encode, key_of
 from ._questions import Question
+from ._syntax import WRITING_METHODS, bytecode_of, syntax_of, uses_of
 
 _PACKAGE = __name__.partition(".")[0]
 _OURS = tuple(
@@ -46,16 +43,6 @@ MOST_HASHED = 256
 _MOST_VALUES = 2048
 _DEEPEST = 40
 _DIGEST_BYTES = 16
-_WRITING_STEPS = frozenset(
-    {"STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR", "DELETE_SUBSCR", "DELETE_ATTR"}
-)
-_WRITING_METHODS = re.compile(
-    r"append(left)?|extend(left)?|add|update|insert|setdefault|pop.*|remove|discard|clear|put.*"
-    r"|subtract|setattr|__setitem__|heappush|insort.*|at|fill"
-)
-_NOT_BEHAVIOUR = frozenset(
-    {"ctx", "annotation", "returns", "type_comment", "type_params", "kind", "simple"}
-)
 _CONTAINERS = tuple, frozenset, list, set, dict, MappingProxyType, np.ndarray
 _WRAPPERS: dict[type, Callable[[Any], list[Any]]] = {
     Question: lambda held: [held.form.function, *held.parameters.values()],
@@ -130,9 +117,9 @@ class Code:
     def fingerprint(self) -> Fingerprint | None:
         if not self.is_foreign:
             return None
-        texts, method = [_syntax(code, code.co_filename) for code in self._hashed], "syntax"
+        texts, method = [syntax_of(code, code.co_filename) for code in self._hashed], "syntax"
         if None in texts:  # typed at a prompt, or edited since it was imported
-            texts, method = list(map(_bytecode, self._hashed)), str(sys.implementation.cache_tag)
+            texts, method = list(map(bytecode_of, self._hashed)), str(sys.implementation.cache_tag)
         values = [value for value, is_fixed in self._values if is_fixed or not self._writes]
         digest = sha256(encode((texts, values))).digest()
         fingerprint = Fingerprint(0, method, digest[:_DIGEST_BYTES])
@@ -189,7 +176,7 @@ class Code:
         if kind is FunctionType:
             self._visit_function(value, is_fixed)
         elif kind is BuiltinMethodType and not isinstance(value.__self__, ModuleType | None):
-            self._writes |= bool(_WRITING_METHODS.fullmatch(value.__name__))
+            self._writes |= bool(WRITING_METHODS.fullmatch(value.__name__))
             self._visit_all([value.__name__, value.__self__], is_fixed)
         elif kind in _WRAPPERS:
             self._visit_all(_WRAPPERS[kind](value), is_fixed)
@@ -264,7 +251,7 @@ class Code:
             self._note_library(module, function.__name__)
             self._visit_all([getattr(function, "__wrapped__", None)], is_fixed)
             return
-        uses, self.is_foreign = _uses(code), True
+        uses, self.is_foreign = uses_of(code), True
         self._hashed.append(code)
         self._writes |= uses.writes
         self._attributes |= uses.attributes
@@ -327,110 +314,3 @@ def _constant(value: Any) -> str | None:
         return repr((value.pattern, int(value.flags)))
     is_scalar = value is None or issubclass(kind, str | bytes | Number | range | date | timedelta)
     return ascii(value) if is_scalar else None
-
-
-class _Uses(NamedTuple):
-    globals: frozenset[str]
-    attributes: frozenset[str]
-    assigned: frozenset[str]
-    writes: bool
-
-
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _with_inner(inner)
-
-
-@lru_cache(1024)
-def _uses(code: CodeType) -> _Uses:
-    steps = [step for each in _with_inner(code) for step in dis.get_instructions(each)]
-
-    def named(*kinds: str) -> frozenset[str]:
-        return frozenset(step.argval for step in steps if step.opname in kinds)
-
-    read, attributes = named("LOAD_GLOBAL", "LOAD_NAME"), named("LOAD_ATTR", "LOAD_METHOD")
-    assigned = named("STORE_GLOBAL") | named("STORE_DEREF") & frozenset(code.co_freevars)
-    writes = any(step.opname in _WRITING_STEPS for step in steps)
-    writes = writes or any(map(_WRITING_METHODS.fullmatch, read | attributes))
-    return _Uses(read, attributes, assigned, writes)
-
-
-@lru_cache(1024)
-def _bytecode(code: CodeType) -> str:
-    def argument(step: dis.Instruction) -> Any:
-        if isinstance(step.argval, CodeType):
-            return _bytecode(step.argval)
-        value: Any = step.argval
-        return sorted(map(ascii, value)) if value.__class__ is frozenset else value
-
-    return ascii([(step.opname, argument(step)) for step in dis.get_instructions(code)])
-
-
-@lru_cache(1024)
-def _syntax(code: CodeType, file: str) -> str | None:
-    """The function's syntax tree in words, if its source is at hand and still compiles to it."""
-    linecache.checkcache(file)
-    try:
-        statements, compiled = _parsed("".join(linecache.getlines(file)))
-        line = code.co_firstlineno
-        around = [
-            each for each in statements if _first_line(each) <= line <= (each.end_lineno or 0)
-        ]
-        # A notebook compiles each statement alone, which can give other bytecode.
-        for whole in (compiled, _compiled(around)):
-            twins = [each for each in _with_inner(whole) if _is_at(each, code)]
-            nodes = [node for each in around for node in ast.walk(each) if _is_at(node, code)]
-            if len(nodes) == len(twins) and _bytecode(code) in (steps := [*map(_bytecode, twins)]):
-                nodes.sort(key=lambda node: getattr(node, "col_offset", 0))
-                node: Any = nodes[steps.index(_bytecode(code))]
-                return ascii(_dumped([node.args, node.body]))
-    except (SyntaxError, ValueError, RecursionError):
-        pass
-    return None
-
-
-@lru_cache(16)
-def _parsed(source: str) -> tuple[list[ast.stmt], CodeType]:
-    with warnings.catch_warnings(action="ignore"):  # they were given when it was first compiled
-        statements = ast.parse(source).body
-    return statements, _compiled(statements)
-
-
-def _compiled(statements: list[ast.stmt]) -> CodeType:
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with warnings.catch_warnings(action="ignore"):
-        return compile(ast.Module(statements, []), "", "exec", flags, dont_inherit=True)
-
-
-def _first_line(node: Any) -> int:
-    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-
-
-def _is_at(found: ast.AST | CodeType, code: CodeType) -> bool:
-    if isinstance(found, CodeType):
-        return (found.co_name, found.co_firstlineno) == (code.co_name, code.co_firstlineno)
-    if not isinstance(found, ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef):
-        return False
-    name = getattr(found, "name", "<lambda>")
-    return (name, _first_line(found)) == (code.co_name, code.co_firstlineno)
-
-
-def _dumped(node: Any) -> Any:
-    """Like `ast.dump`, without docstrings and annotations, or the empty fields that Python adds."""
-    if isinstance(node, ast.Constant):
-        return ascii(node.value)
-    if isinstance(node, ast.AST):
-        fields = ((name, v) for name, v in ast.iter_fields(node) if name not in _NOT_BEHAVIOUR)
-        kept = [(name, _dumped(v)) for name, v in fields if v is not None and v != []]
-        if isinstance(node, ast.JoinedStr):
-            kept = [_dumped(v) for v in node.values if getattr(v, "value", None) != ""]
-        return type(node).__name__, kept
-    if node.__class__ is not list:
-        return node
-    return [
-        _dumped(each)
-        for each in node
-        if not (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
-    ]

@@ -5,14 +5,14 @@ from deniable.actors._mailbox import Mailbox
 from scripts import run
 
 
-async def test_a_cancelled_receive_leaves_a_waiting_item():
+async def test_a_cancelled_receive_leaves_a_waiting_item(autojump_clock):
     mailbox = Mailbox()
     mailbox.send_nowait("kept")
     with trio.CancelScope() as scope:
         scope.cancel()
         await mailbox.receive()
     assert scope.cancelled_caught
-    with trio.testing.assert_checkpoints():
+    with trio.fail_after(1), trio.testing.assert_checkpoints():
         assert await mailbox.receive() == "kept"
 
 
