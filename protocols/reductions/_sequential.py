@@ -8,13 +8,13 @@ Most weak questions need nobody, because their answer is mostly noise that can b
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple, cast
 
 import attrs
 import numpy as np
 
-from ...actors import Analyst, Question, question
+from ...actors import Analyst, Question, QuestionError, question
 from ...mechanisms import (
     AnswerError,
     Answers,
@@ -32,6 +32,7 @@ from ._fresh import FreshUsers, arrived
 from ._stand_in import Ask, StandIn
 
 _MOST_DATA = 2**16
+_TRIALS = 32
 _SLACK = 1 + 1e-9
 
 
@@ -92,6 +93,7 @@ class _Sequential(StandIn):
         self._pasts = [_Past(np.ones(len(domain)), {})]
         self._numbers = {self._pasts[0].key(): 0}
         self._past_of = np.zeros(users, np.int64)
+        self._tried: set[object] = set()
         self._latches: dict[int, object] = {}  # keeps their ids from being used again
 
     async def _simulate(self, asks: list[Ask], timeout: float | None) -> list[Answers[Any]]:
@@ -99,10 +101,7 @@ class _Sequential(StandIn):
 
     async def _answer(self, ask: Ask, timeout: float | None) -> Answers[Any]:
         mechanism, law, users = ask.mechanism, chances_of(ask.mechanism), np.asarray(ask.users)
-        variants = [
-            (places, mechanism.encode([asked.answer(datum) for datum in self._domain]))
-            for places, asked in ask.variants()
-        ]
+        variants = [(places, self._codes(asked, mechanism)) for places, asked in ask.variants()]
         shape = variants[0][1].shape[1:] if variants else ()
         reports = np.zeros((len(users), *shape), np.int64)
         for entry in np.ndindex(shape):  # each entry of a vector is a call of its own
@@ -117,6 +116,19 @@ class _Sequential(StandIn):
                 for report, part in groups_of(said):
                     self._past_of[users[call.places[part]]] = self._after(call, report)
         return Answers(mechanism, law.reports[reports], ask.users)
+
+    def _codes(self, asked: Question[...], mechanism: Randomizer[Any]) -> Array:
+        """Every datum's answer. The runtime never meets this question, so it is tried here."""
+        if asked.form not in self._tried:
+            self._tried.add(asked.form)
+            data = [*islice(cycle(self._domain), max(len(self._domain), _TRIALS))]
+            first, again = (mechanism.encode([*map(asked.answer, d)]) for d in (data, data[::-1]))
+            if not np.array_equal(first, again[::-1]):
+                raise QuestionError(
+                    f"The question {asked.name} is random or keeps state, but sequentialize() "
+                    "needs one answer for each datum. Put the chance into a @randomizer."
+                )
+        return mechanism.encode([asked.answer(datum) for datum in self._domain])
 
     def _latched(
         self, number: int, mechanism: Randomizer[Any], codes: Array

@@ -27,6 +27,7 @@ from deniable.mechanisms import (
     RandomizedResponse,
     YesNo,
 )
+from deniable.protocols.reductions import sequentialize
 from deniable.transcripts import Asked, Glossary
 from laws import assert_law
 from scripts import ENGINES, NEARLY_TRUE, at_most, run
@@ -230,6 +231,15 @@ def test_a_question_that_is_random_or_keeps_state_is_refused(engine, domain, kin
     # A fair coin passes the trial's 64 comparisons once in 2⁶⁴ runs.
     with pytest.raises(QuestionError, match=r"random or keeps state.*`coins`"):
         ask_once(question(IMPURE[kind]()), [20, 60] * 50, domain, engine=engine)
+
+
+def test_a_random_question_is_refused_inside_a_reduction_too():
+    async def lead(analyst):
+        virtual = sequentialize(analyst, users=9, epsilon=1.0, domain=[20, 60])
+        await virtual.ask(virtual.users, question(IMPURE["fresh generator"]()), RR)
+
+    with pytest.raises(QuestionError, match="random or keeps state"):
+        run(lead, [20, 60] * 500)
 
 
 MIXING = {
