@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ...actors import Analyst, Coded, protocol, question
+from ...actors import Actor, Analyst, Coded, protocol, question
 from ...mechanisms import Array, Coins, Estimate, ParameterError, frequency_oracle, whole
 from ._showing import estimate_columns, plot_shares
 from ._strings import WORDS, string_shares, texts
@@ -29,7 +29,7 @@ class HeavyHitters:
 
     Attributes:
         shares: Unbiased estimates, from users who had no part in choosing the strings.
-        floor: Strings with a share below about this were probably missed.
+        floor: Strings with a share above this were probably found. Rarer ones may be missing.
         length: A string of this length stands for all that start with it.
     """
 
@@ -51,7 +51,7 @@ class HeavyHitters:
 
     def __str__(self) -> str:
         return (
-            f"Shares with 95% intervals. Strings rarer than {self.floor:.2g} were probably missed."
+            f"Shares with 95% intervals. Strings rarer than {self.floor:.2g} may have been missed."
         )
 
     def plot(self, axes: Any, truth: Any) -> None:
@@ -141,6 +141,25 @@ def stand_ins(
     ]
 
 
+def _share_that_beats(cut: float, oracle: Any, users: int) -> float:
+    """The share whose estimate is above `cut` by two of its own standard deviations."""
+    share = cut = min(max(cut, 0.0), 1.0)
+    for _ in range(8):  # the deviation depends on the share
+        variance = oracle.variance(share) + share * (1 - share)
+        share = min(1.0, cut + 2 * math.sqrt(variance / users))
+    return share
+
+
+def _replays_a_fixed_beam(analyst: object) -> bool:
+    """A transcript with no `max_beam` ran with a fixed beam, and a floor for the noise alone."""
+    return (
+        isinstance(analyst, Actor)
+        and analyst.header.built_in
+        and analyst.header.protocol == "heavy-hitters"
+        and "max_beam" not in analyst.header.parameters
+    )
+
+
 @protocol(
     model="sequential",
     domain=texts,
@@ -157,17 +176,20 @@ async def heavy_hitters(
     length: int = 10,
     step: int = 2,
     beam: int = 40,
+    max_beam: int = 500,
     keep_case: bool = False,
 ) -> HeavyHitters:
     """Find the commonest strings, by growing their prefixes round by round.
 
     A fresh group reports which extension of the surviving prefixes starts their string, and the
-    commonest survive. Those who match none report that, just as noisily, since silence would
-    leak. A last group measures the survivors, whose earlier estimates are too high.
+    commonest survive: twice as many as stand out from the noise, within `beam` and `max_beam`.
+    Those who match none report that, just as noisily, since silence would leak. A last group
+    measures the survivors, whose earlier estimates are too high.
 
     Privacy: ε-locally private for any change to one user's string.
     Accuracy: with g groups and n users, it finds strings with a share above about
-    3 √(g / n) / sinh(ε/2). The result gives this floor.
+    5 √(g / n) / sinh(ε/2), if the beam has room for them. The result gives the run's own floor,
+    which is above the commonest prefix that was dropped.
     Source: Wang, Li and Jha 2021, "Locally Differentially Private Heavy Hitter Identification".
 
     Args:
@@ -176,15 +198,19 @@ async def heavy_hitters(
             one more.
         length: Longer strings are cut to this.
         step: How many symbols a round adds.
-        beam: How many prefixes survive a round.
+        beam: The fewest prefixes that survive a round.
+        max_beam: The beam grows to this at most, and never past a million candidates a round.
     """
     alphabet, length = symbols(alphabet, keep_case), whole("length", length, most=1000)
     step, beam = min(whole("step", step), length), whole("beam", beam)
-    if beam * (len(alphabet) + 1) ** step > _MOST_CANDIDATES:
+    room = _MOST_CANDIDATES // (len(alphabet) + 1) ** step
+    if beam > room:
         raise ParameterError(
             f"A beam of {beam:,} with a step of {step} over {len(alphabet):,} symbols makes more "
             f"than {_MOST_CANDIDATES:,} candidates a round. Lower the step or the beam."
         )
+    is_fixed = _replays_a_fixed_beam(analyst)
+    widest = beam if is_fixed else min(whole("max_beam", max_beam), room)
     steps = [min(step, length - start) for start in range(0, length, step)]
     *searchers, checkers = analyst.users.split(len(steps) + 1)
     prefixes: tuple[str, ...] = ("",)
@@ -195,10 +221,16 @@ async def heavy_hitters(
         asked = extension(prefixes=prefixes, alphabet=alphabet, step=more)
         answers = await analyst.ask(group, asked, oracle)
         counts = oracle.count(answers.reports)[:-1]
-        best: list[int] = np.argsort(-counts, kind="stable")[:beam].tolist()
+        heard, (stray, gap) = max(1, len(answers)), oracle.rates
+        estimates, noise = (counts / heard - stray) / gap, math.sqrt(oracle.variance() / heard)
+        # The largest of k draws of pure noise is about √(2 ln k) standard deviations.
+        clear = int(np.count_nonzero(estimates > noise * math.sqrt(2 * math.log(len(counts)))))
+        kept, order = max(beam, min(2 * clear, widest)), np.argsort(-counts, kind="stable")
+        best: list[int] = order[:kept].tolist()
         prefixes = tuple(candidates[number] for number in best)
-        lost = 3 * math.sqrt(oracle.variance() / len(answers)) if answers else 1.0
-        floor = min(1.0, max(floor, lost, 3 / len(group)))
+        floor = min(1.0, max(floor, 3 * noise if answers else 1.0, 3 / len(group)))
+        if kept < len(order) and not is_fixed:
+            floor = max(floor, _share_that_beats(estimates.item(order[kept]), oracle, heard))
 
     asked = extension(prefixes=prefixes, alphabet=alphabet, step=0)
     answers = await analyst.ask(

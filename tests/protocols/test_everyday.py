@@ -275,6 +275,26 @@ def test_heavy_hitters_keep_short_long_and_foreign_strings_apart():
     assert "may be noise" in remarks[-1]
 
 
+def equally_common(strings, users, **parameters):
+    texts = [f"{number:03}x" for number in range(0, 700, 7)][:strings]
+    bound = heavy_hitters(alphabet="0123456789x", length=4, **parameters)
+    found = bound.run(texts, counts=[users // strings] * strings, seed=1).result
+    return len(found.shares.keys() & texts), found.floor
+
+
+def test_the_beam_grows_to_hold_every_string_that_stands_out():
+    found, floor = equally_common(100, 60_000, epsilon=8.0)
+    assert found == 100
+    assert floor < 0.003
+
+
+@pytest.mark.parametrize("limit", [{"epsilon": 8.0, "max_beam": 40}, {"epsilon": 3.0}])
+def test_the_floor_is_above_strings_that_a_full_beam_or_the_noise_lost(limit):
+    found, floor = equally_common(100, 80_000, **limit)
+    assert found < 90
+    assert 0.01 < floor < 0.02
+
+
 def test_heavy_hitters_tell_digits_apart_by_default():
     found = heavy_hitters(epsilon=4.0).run(["94110", "10001"], counts=[14_000, 6000], seed=1).result
     assert list(found.shares)[:2] == ["94110", "10001"]

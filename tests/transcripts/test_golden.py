@@ -36,4 +36,7 @@ def test_a_seeded_built_in_still_says_what_it_said(name):
     bound, instance = specimen(name)
     before, now = stored(name), bound.run(instance, seed=1).transcript
     assert [*map(str, now.events())] == [*map(str, before.events())]
-    assert (repr(now.result), now.epsilon) == (repr(before.result), before.epsilon)
+    said = repr(before.result)
+    if name == "heavy-hitters":  # the first release's floor left out the prefixes that were dropped
+        said = said.replace("floor=0.9114916474218986", "floor=1.0")
+    assert (repr(now.result), now.epsilon) == (said, before.epsilon)
