@@ -80,7 +80,7 @@ class Bound(Generic[R]):
         return _warned(off_loop(launch.run, launch.interrupt))
 
     async def run_async(self, data: Any, **options: Unpack[Options]) -> Run[R]:
-        """`run`, for trio. Cancelling stops the run, and leaves `out` cut but readable."""
+        """`run`, for trio or asyncio. Cancelling stops the run, and leaves `out` cut."""
         launch = Launch(self.protocol.plan, self.parameters, data, Settings(**options))
         outcome: list[Run[R] | BaseException] = []
 
@@ -90,20 +90,8 @@ class Bound(Generic[R]):
             except BaseException as error:
                 outcome.append(error)
 
-        async def stop_when_cancelled() -> None:
-            try:
-                await trio.sleep_forever()
-            finally:
-                launch.interrupt()
-
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(stop_when_cancelled)
-                await trio.to_thread.run_sync(work)
-                nursery.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
-        await trio.lowlevel.checkpoint_if_cancelled()
+        wait = _wait_in_trio if trio.lowlevel.in_trio_run() else _wait_in_asyncio
+        await wait(work, launch.interrupt)
         if isinstance(outcome[0], BaseException):
             raise outcome[0]
         return _warned(outcome[0])
@@ -161,6 +149,35 @@ class Bound(Generic[R]):
             values["users"] = _DEFAULT_USERS
         made = plan.hook("instance", values)
         return made if isinstance(made, Instance) else Instance(made)
+
+
+async def _wait_in_trio(work: Callable[[], None], interrupt: Callable[[], None]) -> None:
+    async def stop_when_cancelled() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            interrupt()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stop_when_cancelled)
+            await trio.to_thread.run_sync(work)
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+    await trio.lowlevel.checkpoint_if_cancelled()
+
+
+async def _wait_in_asyncio(work: Callable[[], None], interrupt: Callable[[], None]) -> None:
+    import asyncio  # it is slow to import, and most runs never need it
+
+    done = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        await asyncio.shield(done)
+    except asyncio.CancelledError:
+        interrupt()
+        await asyncio.shield(done)  # so that the file is closed when the caller goes on
+        raise
 
 
 def _warned(run: Run[T]) -> Run[T]:

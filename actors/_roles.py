@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import trio
 
@@ -13,11 +13,12 @@ from ..transcripts.records import Address, Header, encode
 from ._addresses import Holder, Users, Who
 from ._asking import HONEST
 from ._collecting import Request
-from ._errors import ModelError
+from ._errors import ModelError, ScriptError
 from ._network import Network
 from ._questions import Question
 from ._runtime import Runtime
-from ._scheduler import ActorState, rare_collections
+from ._scheduler import ActorState, current_scheduler, rare_collections
+from ._slips import Coroutine, listen
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -319,6 +320,25 @@ _ROLES: dict[str, type[Actor]] = {
     "server": Actor,
     "functionality": Functionality,
 }
+
+
+def _claim(coroutine: Coroutine, error: ScriptError) -> bool:
+    """A dropped coroutine is a run's if it holds one of its actors, or if a script dropped it.
+
+    The collector may find a stranger's during a run, so the latter must be a sleep, or come from
+    the file that dropped it.
+    """
+    frame = coroutine.cr_frame
+    for value in frame.f_locals.values() if frame else ():
+        if issubclass(cast(Any, type(value)), Actor):
+            return value._runtime.scheduler.note_unawaited(error)
+    dropper = error.__traceback__ and error.__traceback__.tb_frame.f_code.co_filename
+    is_own = coroutine.__name__.startswith("sleep") or coroutine.cr_code.co_filename == dropper
+    scheduler = current_scheduler() if is_own else None
+    return scheduler is not None and scheduler.note_unawaited(error)
+
+
+listen(_claim)
 
 
 def perform(runtime: Runtime, instruments: Sequence[trio.abc.Instrument] = ()) -> Any:

@@ -14,10 +14,11 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from pathlib import Path
-from types import FrameType
+from types import CoroutineType, FrameType
 from typing import Any, NoReturn, TypeVar, cast
 
 import attrs
@@ -33,6 +34,7 @@ from ._addresses import Directory
 from ._errors import DeadlockError, Halt, ScriptError
 from ._mailbox import Mailbox
 from ._recording import Log
+from ._slips import named, unawaited_in
 
 T = TypeVar("T")
 Filled = partial[Awaitable[Any]]
@@ -44,6 +46,7 @@ MAX_IN_FLIGHT = 10_000_000
 _YIELD_EVERY = 256
 _MOST_WAITS_SHOWN = 8
 _NOT_SCRIPTS = (str(Path(__file__).parent), str(Path(trio.__file__).parent), "<attrs")
+_running: ContextVar["Scheduler"] = ContextVar("scheduler")
 
 
 class VirtualClock(trio.abc.Clock):
@@ -124,7 +127,8 @@ class Scheduler:
         self.hints: dict[str, str] = {}
         """Likely causes of a deadlock, should there be one."""
         self.is_stopping = False
-        self._is_over = False
+        self._is_over = self._has_failed = False
+        self._unawaited: ScriptError | None = None
         self._queue: list[tuple[float, int, int, Callable[[Any], None], Any]] = []
         self._sequence, self._latest = count(), 0.0
         self._turn: Mailbox[None] | None = None
@@ -134,6 +138,12 @@ class Scheduler:
     def interrupt(self) -> None:
         """Stop the run, from any thread."""
         self.is_stopping = True
+
+    def note_unawaited(self, error: ScriptError) -> bool:
+        """A script dropped a coroutine. False if no error of the run will speak for it."""
+        if not self._is_over:
+            self._unawaited = self._unawaited or error
+        return not self._is_over or self._has_failed
 
     def enter(self, actor: ActorState) -> None:
         """Check that this actor may act, here and now."""
@@ -235,6 +245,9 @@ class Scheduler:
             failures, self.failures, self._start = self.failures, [], None
             self.actors.clear()
             self._queue.clear()
+        unawaited, self._unawaited = self._unawaited, None
+        if unawaited and not failures:
+            raise unawaited
         if failures:
             raise min(failures, key=lambda failure: failure[0])[1]
         return self._results.pop()
@@ -250,6 +263,7 @@ class Scheduler:
             nursery.start_soon(self._perform, actor, role_of, nursery, name=name_of(address))
             return actor
 
+        _running.set(self)  # for this task and its children only
         async with trio.open_nursery() as nursery:
             try:
                 with devices(nursery):
@@ -262,7 +276,7 @@ class Scheduler:
                     while True:
                         await wait_all_tasks_blocked()
                         log.end_step()
-                        if self.failures or self._results:
+                        if self.failures or self._results or self._unawaited:
                             break
                         if self.is_stopping:
                             raise KeyboardInterrupt
@@ -271,6 +285,7 @@ class Scheduler:
                             break
             finally:
                 self._is_over = self.is_stopping = self.clock.runs_free = True
+                self._has_failed = bool(self.failures or self._unawaited)
                 nursery.cancel_scope.cancel()
 
     async def _perform(
@@ -280,11 +295,14 @@ class Scheduler:
         try:
             result = await self.scripts[actor.address](role_of(actor))
             if actor.order == 0:
+                if type(result) is CoroutineType:
+                    raise TypeError("The script returned a coroutine.")
                 self._results.append(result)
         except BaseException as raised:
             error = _bare(raised)
             is_unwinding = isinstance(error, Halt | trio.Cancelled) or self._is_over
             if not is_unwinding and cast(object, actor.task) is not None:
+                error = named(error)
                 error.add_note(
                     f"In the script of {name_of(actor.address)}, in round {actor.round + 1}."
                 )
@@ -301,11 +319,19 @@ class Scheduler:
         for actor in sorted(self.actors.values(), key=lambda actor: actor.order):
             if actor.task is not None:
                 wait = actor.waits_for() if actor.waits_for else "for something outside the run"
-                alike.setdefault(f"{wait}, at {line_of(actor)}", []).append(actor.address)
+                who = alike.setdefault(f"{wait}, at {line_of(actor)}", [])
+                if not who and (slip := unawaited_in(f for f, _ in actor.task.iter_await_frames())):
+                    self.hints.setdefault("await", str(slip))
+                who.append(actor.address)
         lines = [f"  {some_of(who)} waits {what}" for what, who in alike.items()]
         round = max(actor.round for actor in self.actors.values())
         heading = f"After round {round}, every actor waits and no message is on its way:"
         return DeadlockError("\n".join([heading, *lines[:_MOST_WAITS_SHOWN], *self.hints.values()]))
+
+
+def current_scheduler() -> Scheduler | None:
+    """That of the run whose script is running in this thread."""
+    return _running.get(None)
 
 
 def some_of(who: Sequence[Address]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from ..mechanisms import Array
 from ._errors import TranscriptError
 
+_MOST_PADDING = 64
 _DTYPES = {
     name: np.dtype(f"<{name}")
     for name in ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c16")
@@ -34,11 +35,26 @@ def pack_numbers(array: Array) -> list[Any] | None:
     return ["array", name, list(array.shape), stored, raw]
 
 
-def unpack_numbers(name: str, shape: list[int], stored: str, raw: bytes) -> Array:
-    """The read-only array. It is never more than eight times as large as `raw`."""
+def checked_size(shape: list[int]) -> int:
+    """The number of cells. An empty array could otherwise claim any number of empty rows."""
     size = math.prod(shape)
     if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > max(size, 2**20):
         raise TranscriptError(f"An array has the shape {shape}.")
+    return size
+
+
+def as_text(cells: Array) -> Array:
+    """Strings as numpy's text, which pads each to the longest; or as objects if that is waste."""
+    if any(cell.__class__ is not str for cell in cells):
+        raise TranscriptError("An array of text holds something else.")
+    lengths = [len(cell) + 1 for cell in cells]
+    is_lopsided = len(lengths) * max(lengths, default=0) > _MOST_PADDING * sum(lengths)
+    return cells if is_lopsided else cells.astype(str)
+
+
+def unpack_numbers(name: str, shape: list[int], stored: str, raw: bytes) -> Array:
+    """The read-only array. It is never more than eight times as large as `raw`."""
+    size = checked_size(shape)
     if name != "b1":
         array = np.frombuffer(raw, _DTYPES[stored]).astype(_DTYPES[name], copy=False)
     elif len(raw) != (size + 7) // 8:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, MappingView, Sequence, Set
 from enum import Enum
 from fractions import Fraction
-from types import UnionType
+from types import CoroutineType, UnionType
 from typing import Any, Union, cast, get_args, get_origin
 
 import attrs
@@ -18,7 +18,7 @@ import numpy as np
 
 from .. import mechanisms
 from ..mechanisms import Array, Mechanism, Rows, as_call
-from ._arrays import pack_numbers, unpack_numbers
+from ._arrays import as_text, checked_size, pack_numbers, unpack_numbers
 from ._errors import TranscriptError, UnrecordableError
 
 Packed = Any
@@ -134,6 +134,12 @@ def _pack_compound(value: Any, kind: type, known: Known, depth: int) -> Packed:
         return [tag, *sorted(items(value), key=msgspec.msgpack.encode)]
     if hasattr(value, "__qualname__") and callable(value):
         return ["code", _register(value, known)]
+    if kind is CoroutineType:
+        value.close()  # or Python would warn of it as well
+        raise UnrecordableError(
+            f"An `await` is missing: the script called {value.__name__}(…), and a transcript "
+            "cannot hold a call that has not run. Put `await` before it."
+        )
     raise UnrecordableError(
         f"A transcript cannot hold a {kind.__name__}. Use numbers, text, bytes, arrays, answers, "
         "attrs instances, and lists, tuples, sets or dicts of these."
@@ -207,8 +213,9 @@ def _unpack(packed: Packed, known: Known, depth: int) -> Any:
         return built
     if tag == "cells":
         shape, is_text, *cells = parts
+        checked_size(shape)
         array = np.fromiter((_unpack(cell, known, depth + 1) for cell in cells), object, len(cells))
-        array = array.astype(str) if is_text else array
+        array = as_text(array) if is_text else array
         array.flags.writeable = False
         return array.reshape(shape)
     return _BUILDERS[tag]([_unpack(part, known, depth + 1) for part in parts])
