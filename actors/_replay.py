@@ -34,6 +34,8 @@ from ._scheduler import script_line
 from ._tables import Tables
 from .devices import RecordedDevices
 
+_TASK_BYTES = 4096
+
 
 @attrs.frozen
 class Difference:
@@ -131,6 +133,8 @@ def replay(
     played = {actor for actors in reasons.values() for actor in actors}
     if header.leader in played and not owner:
         return Replay(not transcript.cut, transcript.result, None, 0, reasons)
+    if "user" in plan.scripts and not hasattr(plan.scripts["user"], "starts_on_message"):
+        transcript.check_claim(f"{header.users:,} users with a script", _TASK_BYTES * header.users)
     known = _known(plan)
     values = plan.with_defaults(unpack_named(header.parameters, known) | bound.parameters)
     scripts = {a: s for a, s in filled_scripts(plan, values, header, {}).items() if a not in played}
@@ -159,6 +163,7 @@ def replay(
     except Divergence as divergence:
         difference = _difference(transcript, playback, divergence)
     except Exception as error:
+        _raise_if_out_of_memory(error)
         line = script_line(reversed(list(traceback.walk_tb(error.__traceback__))))
         difference = _unmet(transcript, playback, f"{type(error).__name__}: {error}", line)
     else:
@@ -179,6 +184,14 @@ def replay(
     return Replay(
         difference is None, result, difference, records, reasons, rerun, [*playback.unchecked]
     )
+
+
+def _raise_if_out_of_memory(error: BaseException | None) -> None:
+    """That says nothing of the transcript, even if it has been blamed on a question since."""
+    while error is not None:
+        if isinstance(error, MemoryError):
+            raise error
+        error = error.__cause__
 
 
 def _unrunnable(transcript: Transcript) -> dict[str, list[Address]]:

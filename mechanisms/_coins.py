@@ -10,7 +10,7 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, TypeVar, overload
 
@@ -27,6 +27,7 @@ Size = int | tuple[int, ...]
 KEY_BYTES = 16
 _MOST_SPARE = 1024
 _FIRST_BYTES = 64
+_FEW_BYTES = 1 << 14
 _read_words, _write_words = struct.Struct("<QQ").unpack_from, struct.Struct("<QQ").pack
 
 
@@ -51,7 +52,7 @@ class Coins:
 
     def _use(self, key: builtins.bytes) -> None:
         self._cipher, self._name = algorithms.AES128(key), bytes(16)
-        self._encrypt = Cipher(self._cipher, modes.ECB()).encryptor().update
+        self._blocks = Cipher(self._cipher, modes.ECB()).encryptor()
 
     @cached_property
     def _stream(self) -> CipherContext:
@@ -62,7 +63,7 @@ class Coins:
     def fork(self, label: str | builtins.bytes) -> "Coins":
         """Independent coins, which depend on the label and not on what has been drawn here."""
         child = Coins.__new__(Coins)
-        child._cipher, child._encrypt = self._cipher, self._encrypt
+        child._cipher, child._blocks = self._cipher, self._blocks
         name = label.encode() if isinstance(label, str) else label
         child._name = sha256(self._name + b"fork" + name).digest()[:16]
         return child
@@ -70,14 +71,15 @@ class Coins:
     def for_rows(self, rows: Numbers, label: builtins.bytes | None = None) -> RowCoins:
         """Separate coins for each row: those that `label` names, or else fresh ones."""
         tweak = self.bytes(16) if label is None else sha256(self._name + b"rows" + label).digest()
-        return RowCoins(self._encrypt, int.from_bytes(tweak[:16], "little"), rows)
+        encrypt = partial(_encrypted, self._blocks)
+        return RowCoins(encrypt, int.from_bytes(tweak[:16], "little"), rows)
 
     def first_words(self, row: int, label: builtins.bytes) -> tuple[int, int]:
         """The first two words that `for_rows` gives one row, with no call into numpy."""
         tweak = self._row_hash.copy()
         tweak.update(label)
         low, high = _read_words(tweak.digest())
-        return _read_words(self._encrypt(_write_words(low ^ row, high)))
+        return _read_words(self._blocks.update(_write_words(low ^ row, high)))
 
     @cached_property
     def _row_hash(self) -> Any:
@@ -86,12 +88,12 @@ class Coins:
     def bytes(self, count: int) -> builtins.bytes:
         start, end = self._drawn, self._drawn + count
         if end > _FIRST_BYTES or count < 0:
-            drawn = self._stream.update(bytes(count))
+            drawn = bytes(_encrypted(self._stream, bytes(count)))
         else:  # most coins give only a few bytes, and opening their stream costs far more
             first, counters = int.from_bytes(self._name), b""
             for block in range(start >> 4, (end + 15) >> 4):
                 counters += ((first + block) % 2**128).to_bytes(16)
-            drawn = self._encrypt(counters)[start & 15 :][:count]
+            drawn = self._blocks.update(counters)[start & 15 :][:count]
         self._drawn = end
         return drawn
 
@@ -203,3 +205,11 @@ class Coins:
 
 def _count(size: Size) -> int:
     return math.prod(size) if isinstance(size, tuple) else int(size)
+
+
+def _encrypted(cipher: CipherContext, plain: Any) -> bytes | memoryview:
+    """Read-only. numpy allocates a long result, as the cipher would panic if memory ran out."""
+    if len(plain) <= _FEW_BYTES:
+        return cipher.update(plain)
+    out = np.empty(len(plain) + 15, np.uint8).data
+    return out[: cipher.update_into(plain, out)].toreadonly()

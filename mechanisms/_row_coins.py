@@ -23,7 +23,9 @@ class RowCoins:
 
     __slots__ = ("_encrypt", "_rows", "_tweak")
 
-    def __init__(self, encrypt: Callable[[Any], bytes], tweak: int, rows: Numbers) -> None:
+    def __init__(
+        self, encrypt: Callable[[Any], bytes | memoryview], tweak: int, rows: Numbers
+    ) -> None:
         self._encrypt, self._tweak, self._rows = encrypt, tweak, rows
 
     def __len__(self) -> int:

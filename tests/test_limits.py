@@ -7,18 +7,23 @@ from pathlib import Path
 import pytest
 
 SCRIPT = """
-import resource, sys, tempfile, zlib
+import contextlib, io, os, resource, runpy, sys, tempfile, zlib
 from pathlib import Path
 
 import numpy as np
-from deniable.actors import ScriptError, datum, protocol
+from deniable.actors import ScriptError, datum, protocol, replay
+from deniable.audits import audit
 from deniable.lab.cli import main
-from deniable.mechanisms import RandomizedResponse, randomizer
-from deniable.protocols.local import frequency, share
+from deniable.mechanisms import Categories, RandomizedResponse, randomizer
+from deniable.protocols.local import frequency, secure_sum, share
 from deniable.transcripts import Transcript, pack, unpack
-from forging import frames, sealed
+from deniable.transcripts.records import Table, key_of
+from deniable.transcripts.viewer import page
+from forging import frames, rekey, sealed
 
 path = Path(sys.argv[1])
+secure_sum().run([True], out=path)
+scripted = next(frames(path.read_bytes()))[2]
 share().run([True], out=path)
 raw = path.read_bytes()
 contents = [frame[1:] for frame in frames(raw)]
@@ -63,8 +68,58 @@ refused("200,000,000", lambda: share().run(range(10**12)))
 refused("5,000,000", lambda: share().run(np.ones(6 * 10**6, bool), engine="tasks"))
 refused("16,777,216", lambda: frequency(categories=range(10**30)).run([0]))
 refused("cells", lambda: randomizer(inputs=range(10**5), outputs=range(10**5)))
+
+
+def forged(header={}, end={}, records=contents[1:-1]):
+    changed = [(b"H", contents[0][1] | header), *records, (b"E", contents[-1][1] | end)]
+    path.write_bytes(sealed(raw[:8], rekey(changed)))
+    return Transcript.open(path)
+
+
+lopsided = forged(end={"result": ["cells", [20_001], True, *[""] * 20_000, "x" * 20_000]})
+assert lopsided.result.tolist() == [""] * 20_000 + ["x" * 20_000]
+assert main(["show", str(path)]) == 0
+refused("shape", lambda: unpack(["cells", [2**40, 0], False]))
+refused("something else", lambda: unpack(["cells", [1], True, ["range", 0, 9, 1]]))
+crowd = forged({"users": 200_000_000})
+for work in audit, page, lambda transcript: replay(transcript, share):
+    refused("claims 200,000,000 users", lambda: work(crowd))
+path.write_bytes(sealed(raw[:8], [(b"H", scripted | {"users": 4_000_000})]))
+refused("4,000,000 users with a script", lambda: replay(Transcript.open(path), secure_sum))
+
+(definition,), (ask,), _ = (records for _, records in contents[1:-1])
+tables = [definition]
+for n in range(1, 200):
+    runs = pack(np.array([n, 2**22 - n], np.uint32))
+    table = Table(0, pack(np.array([False, True])), runs)
+    key = key_of(table)
+    query = ["edge", *ask[7][1:-1], key]
+    tables += [[8, key, table.codes, runs], [*ask[:5], n, ask[6], query, None]]
+wide = forged({"domain": pack(Categories(range(2**22)))}, records=[(b"R", tables)])
+refused("tables with long runs", lambda: audit(wide))
 for line in ("share --users 1e12", "hidden-layers --k 5", "marginals --method pmw --attributes 40"):
     assert main(["run", *line.split()]) == 2
+
+# There is room for what goes into the cipher, but not for what comes out.
+hungry = path.with_name("hungry.py")
+hungry.write_text('''
+import os
+from deniable.actors import protocol
+
+@protocol(model="full")
+async def hungry(analyst):
+    analyst.coins.bytes(int(os.environ["BYTES"]))
+''')
+os.environ["BYTES"] = "1"
+runpy.run_path(str(hungry))["hungry"]().run([0], out=path)
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+os.environ["BYTES"] = str((resource.getrlimit(resource.RLIMIT_AS)[0] - used) * 2 // 3)
+with contextlib.redirect_stderr(io.StringIO()) as said:
+    assert main(["replay", str(path), "--script", f"{hungry}:hungry"]) == 2
+assert said.getvalue().startswith("error: Out of memory."), said.getvalue()
+assert said.getvalue().count("\\n") == 1
+with contextlib.suppress(MemoryError):  # and no crash
+    key_of(Table(0, bytes(int(os.environ["BYTES"])), None))
 """
 
 
@@ -74,6 +129,18 @@ def test_frames_nesting_users_rounds_and_categories(tmp_path):
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "memory" not in done.stderr.lower()
+
+
+def test_a_run_is_trusted_with_its_sizes_and_a_file_on_request(tmp_path, monkeypatch):
+    from deniable.protocols.local import share
+    from deniable.transcripts import Transcript, TranscriptError
+
+    monkeypatch.setattr("deniable.transcripts._transcript._USER_BYTES", 2**30)
+    assert share().run([True], out=tmp_path / "t.dnt").transcript.rounds == 1
+    with pytest.raises(TranscriptError, match="set DENIABLE_TRUST_SIZES=1"):
+        Transcript.open(tmp_path / "t.dnt").by_round()
+    monkeypatch.setenv("DENIABLE_TRUST_SIZES", "1")
+    assert Transcript.open(tmp_path / "t.dnt").rounds == 1
 
 
 @pytest.mark.parametrize(
@@ -115,15 +182,17 @@ def test_a_full_disk_damages_no_file_and_keeps_the_finished_rounds(tmp_path):
     from deniable.transcripts import Transcript
 
     share().run([True] * 9999, out=tmp_path / "s.dnt")
-    kept = ["old.dnt", "old.csv", "old.html"]
+    kept = ["old.dnt", "old.csv", "old.html", "old.parquet"]
     for name in kept:
         (tmp_path / name).write_text("precious")
     lines = ["run quantile --out old.dnt", "export s.dnt old.csv", "view s.dnt --out old.html"]
+    lines.append("export s.dnt old.parquet")
     command = [sys.executable, "-B", "-c", FULL_DISK, *(f"{line} --force" for line in lines)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("File too large") == 3
-    assert [(tmp_path / name).read_text() for name in kept] == ["precious"] * 3
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error")]
+    assert errors == [f"error: {name}: File too large." for name in kept]
+    assert [(tmp_path / name).read_text() for name in kept] == ["precious"] * 4
     (partial,) = tmp_path.glob("*partial*")
     assert partial.name in done.stderr
     assert Transcript.open(partial).rounds > 3

@@ -6,8 +6,8 @@ from ._events import Answered, Asked, Event, Inquiry, Released, Replied, Sent, U
 from ._listing import Listing
 from ._measures import alike, private_size, public_size
 from ._models import LOCAL_MODELS, MODELS, Turns
+from ._outputs import Output, one_job, replacing
 from ._reading import Glossary, Narrator, read_arrival, read_reports
-from ._storage import replacing
 from ._summary import Summary
 from ._transcript import Transcript
 from ._values import (
@@ -39,6 +39,7 @@ __all__ = [
     "Known",
     "Listing",
     "Narrator",
+    "Output",
     "Packed",
     "Released",
     "Replied",
@@ -55,6 +56,7 @@ __all__ = [
     "counted",
     "fields_of",
     "name_of",
+    "one_job",
     "pack",
     "pack_named",
     "plain",

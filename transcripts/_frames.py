@@ -40,13 +40,13 @@ def _prefix(length: int, kind: bytes) -> bytes:
     return shape + zlib.crc32(shape).to_bytes(4, "little")
 
 
-def _link(before: bytes, prefix: bytes, payload: bytes) -> bytes:
+def _link(before: bytes, prefix: bytes, payload: bytes | bytearray) -> bytes:
     chain = sha256(before + prefix)
     chain.update(payload)
     return chain.digest()
 
 
-def frame_parts(before: bytes, kind: bytes, payload: bytes) -> tuple[bytes, bytes, bytes]:
+def frame_parts(before: bytes, kind: bytes, payload: bytearray) -> tuple[bytes, bytearray, bytes]:
     if len(payload) > MAX_FRAME:
         raise UnrecordableError(
             f"One round says {len(payload):,} bytes, past a transcript's limit of {MAX_FRAME:,}. "

@@ -8,6 +8,7 @@ import numpy as np
 
 from ._arrays import unpack_numbers
 from ._values import Packed
+from .records import encode_large
 
 _SCALAR_BYTES = 8
 _TOLERANCE = 1e-9
@@ -16,7 +17,7 @@ _NEAR_ZERO = 1e-13
 
 def public_size(packed: Packed) -> int:
     """The bytes of a public message, as it is stored."""
-    return len(packed) if type(packed) is bytes else len(msgspec.msgpack.encode(packed))
+    return len(packed) if type(packed) is bytes else len(encode_large(packed))
 
 
 def private_size(packed: Packed) -> int:

@@ -1,17 +1,15 @@
-"""Where a transcript's bytes live, and how a file is replaced without risk to the old one."""
+"""Where a transcript's bytes live."""
 
 import io
 import os
-import secrets
 import tempfile
 import threading
 import weakref
-from collections.abc import Generator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 _IN_MEMORY_BYTES = 32 << 20
+_BLOCK = 1 << 22
 
 
 class Store:
@@ -29,35 +27,22 @@ class Store:
             return cls(io.BytesIO(path.read_bytes()))
         return cls(path.open("rb"))
 
-    def append(self, data: bytes) -> None:
-        if len(data) > _IN_MEMORY_BYTES and isinstance(self._file, tempfile.SpooledTemporaryFile):
-            self._file.rollover()  # or it would be copied into memory first
-        self.size += self._file.write(data)
+    def append(self, data: bytes | bytearray) -> None:
+        file = self._file
+        try:
+            if len(data) > _IN_MEMORY_BYTES and isinstance(file, tempfile.SpooledTemporaryFile):
+                file.rollover()  # or it would be copied into memory first
+            self.size += file.write(data)
+        except OSError as error:
+            error.filename = tempfile.gettempdir()
+            error.add_note("A large transcript is held there. Set TMPDIR to a folder with room.")
+            raise
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        for start in range(0, self.size, _BLOCK):
+            file.write(self.read(start, _BLOCK))
 
     def read(self, start: int, count: int) -> bytes:
         with self._lock:
             self._file.seek(start)
             return self._file.read(count)
-
-
-def beside(path: Path) -> Path:
-    """An unused name in the same folder, with the same suffix, for a file that is not yet whole."""
-    return path.with_name(f"{path.stem}.partial-{secrets.token_hex(4)}{path.suffix}")
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Generator[Path]:
-    """Give a path to write to, which takes the place of `path` only if the block succeeds."""
-    target = Path(path).resolve()
-    draft = beside(target)
-    try:
-        yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename == str(draft):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)

@@ -8,7 +8,6 @@ import glob
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,7 @@ import msgspec
 import numpy as np
 
 from ..mechanisms import Array, ParameterError
-from ._storage import replacing
+from ._outputs import replacing
 from ._wording import plain
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "json"}
@@ -80,15 +79,14 @@ def write_batches(batches: Iterable[Batch], path: str | os.PathLike[str], mode: 
         raise ParameterError(f"A table's name must end in {', '.join(_FORMATS)}, not {path}.")
     with replacing(path) as draft:
         draft.touch(mode)
-        with (
-            tempfile.TemporaryDirectory(prefix=".partial-", dir=draft.parent) as scratch,
-            _connection(path) as database,
-        ):
+        if not mode & 0o077:
+            draft.parent.chmod(0o700)  # the parts are as private as the whole
+        with _connection(path) as database:
             parts: list[str] = []
             rows = 0
             for batch in batches:
                 header = f", HEADER {not parts}" if suffix == ".csv" else ""
-                parts.append(os.path.join(scratch, f"{len(parts)}{suffix}"))
+                parts.append(os.path.join(draft.parent, f"{len(parts)}{suffix}"))
                 query = _selection(database, batch, suffix)
                 rows += _copy(database, query, parts[-1], _FORMATS[suffix] + header)
                 if suffix != ".parquet":
@@ -111,10 +109,17 @@ def _connection(target: str | os.PathLike[str]) -> Generator[Any]:
             database.execute("SET enable_progress_bar = false")
             yield database
     except duckdb.IOException as error:
-        raise OSError(errno.EIO, str(error), os.fspath(target)) from None
+        # DuckDB gives no error number, and names a file that the user has never heard of.
+        known = [code for code in errno.errorcode if f": {os.strerror(code)}" in str(error)]
+        code, reason = (known[0], os.strerror(known[0])) if known else (errno.EIO, str(error))
+        raise OSError(code, reason, os.fspath(target)) from None
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None
     except RuntimeError as error:
         if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C
             raise error.__cause__ from None
+        if str(error) == "Query interrupted":  # some releases drop the cause
+            raise KeyboardInterrupt from None
         raise
 
 

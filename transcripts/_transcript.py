@@ -14,8 +14,9 @@ from . import _frames
 from ._errors import TranscriptError
 from ._events import Event
 from ._models import LOCAL_MODELS
+from ._outputs import replacing
 from ._reading import Glossary, Narrator
-from ._storage import Store, replacing
+from ._storage import Store
 from ._summary import Summary, summarize
 from ._values import SPENT, Known, unpack, unpack_named
 from ._views import seen_by
@@ -26,11 +27,14 @@ T = TypeVar("T")
 _HEADER = msgspec.msgpack.Decoder(Header)
 _RECORDS = msgspec.msgpack.Decoder(list[Record])
 _END = msgspec.msgpack.Decoder(End)
-_BLOCK = 1 << 22
+_FREE_BYTES, _BYTES_PER_BYTE = 256 << 20, 4096
+_USER_BYTES = 64  # an audit's columns. One bit of report for each user pays for them 8 times over
 
 
 class Transcript:
     """All that was said in one run. Get one from `run.transcript` or `Transcript.open`."""
+
+    _is_trusted = True
 
     def __init__(self, store: Store, header: Header | None, end: End | None, link: bytes) -> None:
         self._store, self._header, self.end = store, header, end
@@ -46,15 +50,25 @@ class Transcript:
                 header = _checked(_decode(_HEADER, payload))
             elif kind == _frames.END:
                 end = _decode(_END, payload)
-        return cls(store, header, end, link)
+        transcript = cls(store, header, end, link)
+        transcript._is_trusted = os.environ.get("DENIABLE_TRUST_SIZES") == "1"
+        return transcript
+
+    def check_claim(self, what: str, memory_bytes: int) -> None:
+        """Refuse to spend memory on what a file only claims, out of proportion to its length."""
+        if not self._is_trusted and memory_bytes > _FREE_BYTES + _BYTES_PER_BYTE * self.size:
+            raise TranscriptError(
+                f"The transcript claims {what}, which could take {memory_bytes >> 20:,} MB, past "
+                f"the limit for a file of only {self.size:,} bytes. If you trust the file, set "
+                "DENIABLE_TRUST_SIZES=1."
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file. An existing one is replaced in one step, or not at all."""
         mode = 0o600 if self._header and self._header.owner else 0o666
         opener = partial(os.open, mode=mode)
         with replacing(path) as draft, open(draft, "xb", opener=opener) as file:
-            for start in range(0, self._store.size, _BLOCK):
-                file.write(self._store.read(start, _BLOCK))
+            self._store.copy_to(file)
 
     def export(self, path: str | os.PathLike[str]) -> int:
         """Write a .csv, .parquet or .jsonl table with a row for each message; count the rows."""
@@ -168,6 +182,8 @@ class Transcript:
 
     def deeds(self, glossary: Glossary) -> Iterator[Deed]:
         """The stored records of what actors did. Definitions go into `glossary` on the way."""
+        if self._header is not None:
+            self.check_claim(f"{self._header.users:,} users", _USER_BYTES * self._header.users)
         for kind, payload, _ in _frames.read_frames(self._store):
             for record in _decode(_RECORDS, payload) if kind == _frames.RECORDS else ():
                 if isinstance(record, Act):

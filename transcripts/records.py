@@ -211,12 +211,19 @@ Deed = Ask | Collected | Reply | Release | Message | Opened
 Keyed = Definition | Group | Table | Fingerprint
 Record = Keyed | Deed
 
-encode = msgspec.msgpack.Encoder().encode
+_ENCODER = msgspec.msgpack.Encoder()
+encode = _ENCODER.encode
+
+
+def encode_large(value: object) -> bytearray:
+    """It raises `MemoryError` where msgspec's `encode` would crash the interpreter."""
+    _ENCODER.encode_into(value, encoded := bytearray())
+    return encoded
 
 
 def key_of(record: Keyed) -> int:
     """Naming by content keeps names free of the order in which actors happen to run."""
-    content = encode(msgspec.structs.astuple(record)[1:])
+    content = encode_large(msgspec.structs.astuple(record)[1:])
     return int.from_bytes(sha256(content).digest()[:8], "little") >> 1
 
 
@@ -246,7 +253,7 @@ def table_of(codes: Array) -> Table:
     starts = np.flatnonzero(np.concatenate([[True], differs, [True]]))
     table = Table(0, pack(codes), None)
     shorter = Table(0, pack(codes[starts[:-1]]), pack(np.diff(starts).astype(np.uint32)))
-    table = min(table, shorter, key=lambda each: len(encode(each)))
+    table = min(table, shorter, key=lambda each: len(encode_large(each)))
     table.key = key_of(table)
     return table
 

@@ -59,7 +59,7 @@ class Questions:
         # A transcript holds only stand-ins for an author's objects, and code must not get those.
         self.listing = None if names_code(transcript.header.domain) else asks.glossary.listing
         self.universe = self._universe(transcript, values)
-        self._tables = self._recorded()[asks.kind_of]
+        self._tables = self._recorded(transcript)[asks.kind_of]
         self._personal = np.zeros(len(asks), bool)
         is_usable = self.universe is not None and self.universe.is_small
         self.wants_code = is_usable and bool((self._tables == UNKNOWN).any())
@@ -103,15 +103,18 @@ class Questions:
         self._unlisted = ""
         return Universe(self.listing, values)
 
-    def _recorded(self) -> Array:
+    def _recorded(self, transcript: Transcript) -> Array:
         """For each kind of ask, the table that the transcript itself gives."""
-        glossary, universe = self.asks.glossary, self.universe
+        glossary, universe, held = self.asks.glossary, self.universe, 0
 
         @cache
         def table(source: int, key: int, width: int) -> int:
+            nonlocal held
             mechanism = glossary.mechanism(key)[0]
             if source != BUILT_IN:
                 codes = glossary.codes(cast(Table, glossary.sources[source]))
+                held += 4 * codes.nbytes  # comparing the tables takes copies of them all
+                transcript.check_claim("tables with long runs of equal answers", held)
                 _check(codes, mechanism, width)
                 return UNKNOWN if universe is None else universe.recorded(codes)
             if universe is None or not isinstance(mechanism, Randomizer):

@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (Exception, KeyboardInterrupt, SystemExit) as error:
+    except BaseException as error:  # a panic in a compiled library is no `Exception`
         if os.environ.get("DENIABLE_TRACEBACK"):
             raise
         from ._errors import explain
@@ -77,14 +77,21 @@ def _dispatch(arguments: Sequence[str]) -> int:  # here, `list` may be the comma
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
         keep_freed_memory()
     if not is_ours_alone:
-        return importlib.import_module(f"{__name__}.{name}").main(rest)
+        return _perform(importlib.import_module(f"{__name__}.{name}"), rest)
     gc.disable()  # imports leave no garbage, yet looking for it takes a fifth of a small run
     try:
         command = importlib.import_module(f"{__name__}.{name}")
     finally:
         gc.freeze()
         gc.enable()
-    return command.main(rest)
+    return _perform(command, rest)
+
+
+def _perform(command: Any, arguments: Sequence[str]) -> int:
+    from ...transcripts import one_job
+
+    with one_job():
+        return command.main(arguments)
 
 
 def _overview() -> str:

@@ -1,5 +1,6 @@
 """An error in a few lines: what went wrong, its notes, and the line of the user's script."""
 
+import errno
 import linecache
 import sysconfig
 from os.path import normcase
@@ -16,6 +17,9 @@ def explain(error: BaseException) -> str:
     notes: list[str] = getattr(error, "__notes__", [])
     if isinstance(error, KeyboardInterrupt):
         return clean("\n".join(["Interrupted.", *notes]))
+    if isinstance(error, MemoryError):  # the line that happened to need the last byte is no help
+        advice = "Allow it more, or try fewer users or a smaller problem."
+        return clean(" ".join(["error: Out of memory.", advice, *notes]))
     lines = [_headline(error), *notes]
     if isinstance(error, SyntaxError) and error.filename:
         lines += _place(error.filename, error.lineno or 1)
@@ -28,15 +32,15 @@ def explain(error: BaseException) -> str:
 
 
 def _is_expected(error: BaseException) -> bool:
-    return type(error).__module__.startswith(_OURS) or isinstance(error, OSError | MemoryError)
+    return type(error).__module__.startswith(_OURS) or isinstance(error, OSError)
 
 
 def _headline(error: BaseException) -> str:
     name = type(error).__name__
     if isinstance(error, OSError) and error.strerror:
-        return f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror}."
-    if isinstance(error, MemoryError):
-        return f"error: Out of memory. {error}".strip() + " Try fewer users or a smaller problem."
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        way_out = " Free some space, or write to another disk." if is_full else ""
+        return f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror}.{way_out}"
     if isinstance(error, SystemExit):
         return 'error: The script exited. Put what it runs under `if __name__ == "__main__":`.'
     if isinstance(error, SyntaxError):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ...transcripts import Output
 from ._parser import UsageError
 
 
@@ -29,7 +30,7 @@ def check_outputs(
             raise UsageError(f"{other} and {option} both name {name}. Give each its own file.")
         if name == "-" or (path.exists() and not path.is_file()):
             raise UsageError(f"{option} must name a plain file, which {name!r} is not.")
-        if path.exists() and not force:
+        if Output(path).existed and not force:  # one that appears later is never replaced
             raise UsageError(f"{name} exists. Add --force to replace it, or choose another name.")
         if not os.access(folder := path.resolve().parent, os.W_OK) or not folder.is_dir():
             fault = "cannot be written to" if folder.is_dir() else "does not exist"

@@ -1,5 +1,10 @@
 """Write a transcript as a table, with a row for each message or report."""
 
+import signal
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager
+
 from ...transcripts import Transcript
 from ...transcripts.export import TABLE_SUFFIXES, export
 from ._files import check_outputs
@@ -18,8 +23,21 @@ def main(arguments: list[str]) -> int:
     check_outputs(
         {"OUT": (options.out, TABLE_SUFFIXES)}, inputs=[options.file], force=options.force
     )
-    with progress("Exporting"):
+    with _tidy_if_terminated(), progress("Exporting"):
         transcript = Transcript.open(options.file)
         rows = export(transcript, options.out)
     say(f"Wrote {counted(rows, 'row')} to {options.out}.", *caveat_lines(transcript))
     return 0
+
+
+@contextmanager
+def _tidy_if_terminated() -> Generator[None]:
+    """Make `kill` act as Ctrl-C does, so that gigabytes of unfinished parts are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

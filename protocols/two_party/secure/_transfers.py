@@ -37,7 +37,11 @@ class _Streams:
     def take(self, count: int) -> Array:
         if count > self._unused.shape[1]:
             zeros = bytes(max(count, self._LEAST_READ))
-            self._unused = as_rows(b"".join([c.update(zeros) for c in self._ciphers]), BASE)
+            # numpy allocates, as the cipher would panic if memory ran out.
+            drawn = np.empty(BASE * len(zeros) + 15, np.uint8)
+            for row, cipher in enumerate(self._ciphers):
+                cipher.update_into(zeros, drawn[row * len(zeros) :].data)
+            self._unused = drawn[:-15].reshape(BASE, -1)
         taken, self._unused = self._unused[:, :count], self._unused[:, count:]
         return taken
 
