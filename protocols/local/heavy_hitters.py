@@ -11,7 +11,15 @@ import attrs
 import numpy as np
 
 from ...actors import Actor, Analyst, Coded, protocol, question
-from ...mechanisms import Array, Coins, Estimate, ParameterError, frequency_oracle, whole
+from ...mechanisms import (
+    Array,
+    Coins,
+    Estimate,
+    LocalHashing,
+    ParameterError,
+    frequency_oracle,
+    whole,
+)
 from ._showing import estimate_columns, plot_shares
 from ._strings import WORDS, string_shares, texts
 from .frequency import zipf_column
@@ -20,6 +28,8 @@ END = "\0"
 STRANGER = "\ufffd"
 """Stands for any symbol outside the alphabet, so that a common string with one is still found."""
 _MOST_CANDIDATES = 2**20
+_MOST_CELLS = 512
+"""Counting takes time for each cell. At ε = 8 this saves 3/4 of it, for a floor 1/4 higher."""
 _INSPECTED = 50_000
 
 
@@ -218,6 +228,8 @@ async def heavy_hitters(
     for group, more in zip(searchers, steps, strict=True):
         candidates = list(extensions(prefixes, alphabet, more))
         oracle = frequency_oracle(epsilon, range(len(candidates) + 1))
+        if len(prefixes) > beam and isinstance(oracle, LocalHashing):
+            oracle = attrs.evolve(oracle, cells=min(oracle.cells or _MOST_CELLS, _MOST_CELLS))
         asked = extension(prefixes=prefixes, alphabet=alphabet, step=more)
         answers = await analyst.ask(group, asked, oracle)
         counts = oracle.count(answers.reports)[:-1]
