@@ -128,6 +128,7 @@ def replay(
             f"{', '.join(header.scripted)}, but {plan.name} is a {plan.model} protocol with "
             f"scripts for {', '.join(plan.scripts)}."
         )
+    transcript.check_users()
     owner = header.owner
     reasons = others(header, owner) if owner else _unrunnable(transcript)
     played = {actor for actors in reasons.values() for actor in actors}

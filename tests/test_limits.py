@@ -132,15 +132,17 @@ def test_frames_nesting_users_rounds_and_categories(tmp_path):
 
 
 def test_a_run_is_trusted_with_its_sizes_and_a_file_on_request(tmp_path, monkeypatch):
+    from deniable.audits import audit
     from deniable.protocols.local import share
     from deniable.transcripts import Transcript, TranscriptError
 
     monkeypatch.setattr("deniable.transcripts._transcript._USER_BYTES", 2**30)
     assert share().run([True], out=tmp_path / "t.dnt").transcript.rounds == 1
     with pytest.raises(TranscriptError, match="set DENIABLE_TRUST_SIZES=1"):
-        Transcript.open(tmp_path / "t.dnt").by_round()
+        audit(Transcript.open(tmp_path / "t.dnt"))
+    assert len(Transcript.open(tmp_path / "t.dnt").by_round()[1]) == 2  # it still opens, whole
     monkeypatch.setenv("DENIABLE_TRUST_SIZES", "1")
-    assert Transcript.open(tmp_path / "t.dnt").rounds == 1
+    assert audit(Transcript.open(tmp_path / "t.dnt")).is_certified
 
 
 @pytest.mark.parametrize(

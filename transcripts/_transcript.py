@@ -63,6 +63,11 @@ class Transcript:
                 "DENIABLE_TRUST_SIZES=1."
             )
 
+    def check_users(self) -> None:
+        """`check_claim`, before work that takes memory for each user. Reading events takes none."""
+        if self._header is not None:
+            self.check_claim(f"{self._header.users:,} users", _USER_BYTES * self._header.users)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file. An existing one is replaced in one step, or not at all."""
         mode = 0o600 if self._header and self._header.owner else 0o666
@@ -182,8 +187,6 @@ class Transcript:
 
     def deeds(self, glossary: Glossary) -> Iterator[Deed]:
         """The stored records of what actors did. Definitions go into `glossary` on the way."""
-        if self._header is not None:
-            self.check_claim(f"{self._header.users:,} users", _USER_BYTES * self._header.users)
         for kind, payload, _ in _frames.read_frames(self._store):
             for record in _decode(_RECORDS, payload) if kind == _frames.RECORDS else ():
                 if isinstance(record, Act):
@@ -213,6 +216,7 @@ class Transcript:
     def seen_by(self, *actors: Address) -> Iterator[Event]:
         """The run as one actor or a coalition saw it. Users go by row number, others by name."""
         header = self.header
+        self.check_users()
         for actor in actors:
             if actor not in (header.roles if isinstance(actor, str) else range(header.users)):
                 users = [f"users 0 to {header.users - 1}"] if header.users else []

@@ -42,6 +42,7 @@ def export(transcript: Transcript, path: str | os.PathLike[str]) -> int:
 
     The transcript is read as a stream. An existing file is replaced in one step, or not at all.
     """
+    transcript.check_users()
     is_view = transcript.header.owner is not None
     return write_batches(_batches(transcript), path, mode=0o600 if is_view else 0o666)
 

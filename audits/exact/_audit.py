@@ -36,6 +36,7 @@ def audit(
         domain: The values that a datum may take, if the protocol declares none.
     """
     header = transcript.header
+    transcript.check_users()
     values = None if domain is None else domain.values if type(domain) is Categories else [*domain]
     questions = Questions(transcript, protocol, values)
     wanted = claim if claim is None or isinstance(claim, Budget) else Budget(claim)
