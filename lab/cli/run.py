@@ -78,7 +78,7 @@ def _parser(protocol: Protocol[Any] | None, name: str = "") -> Parser:
         parser = Parser(f"run {name}", "[options]", about)
     add_data_options(
         parser,
-        data_help="A CSV, TSV, Excel or Parquet file, or - for standard input.",
+        data_help="A CSV, Excel, Parquet, SPSS or Stata file, or - for standard input.",
         users_help="Without --data, how many users to make up.",
     )
     add, count = parser.add_argument, checked(integer)
@@ -159,7 +159,8 @@ def _run(bound: Bound[Any], options: Namespace) -> tuple[Run[Any], list[str]]:
     else:
         given = read_data(bound, options)
         data, explaining = given.data, given.explaining()
-        notices += [*given.sheet.notices, *given.notices]
+        warn(*given.sheet.notices)
+        notices += given.notices
         settings.update(given.options)
     with explaining:
         run = run_quietly(bound, data, **settings)
