@@ -12,7 +12,7 @@ from typing import Any, Literal, cast
 import attrs
 import numpy as np
 
-from ..actors import Bound, Coded, DataError, ModelError, Options
+from ..actors import Bound, Coded, DataError, ModelError, Options, QuestionError
 from ..mechanisms import (
     AnswerError,
     Bounds,
@@ -62,7 +62,7 @@ class Input:
         names = list(self.sheet.columns)
         try:
             yield
-        except (ModelError, BudgetError, OSError):
+        except (ModelError, BudgetError, QuestionError, OSError):
             raise
         except Exception as error:
             if self.shape == "column" and isinstance(self.data, Mapping):
