@@ -26,6 +26,14 @@ class Users(Rows):
     def _like(self, numbers: range | Array) -> Self:
         return type(self)(numbers, self._coins)
 
+    def __reduce__(self) -> tuple[type[Rows], tuple[range | Array]]:
+        return Rows, (self.numbers,)  # as in a transcript: the coins stay with the run
+
+    def __copy__(self, _: object = None) -> Self:
+        return self
+
+    __deepcopy__ = __copy__
+
     def shuffled(self) -> Self:
         """The same users in a random order, drawn from public coins."""
         return self[self._coins.permutation(len(self))]
@@ -60,6 +68,9 @@ class Holder(str):
         holder = super().__new__(cls, name)
         holder._size = size
         return holder
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return str(self), self._size
 
     @property
     def size(self) -> int:

@@ -71,6 +71,15 @@ class Run(Generic[R]):
         """The answer without privacy, and the result's error. Neither is safe to publish."""
         return self._compare(self.result)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what `compare` gives, in place of the data and the protocol's hooks."""
+        try:
+            outcome = self.compare()
+        except Exception as error:
+            outcome = error
+        settled = attrs.evolve(self, compare=partial(_settled, outcome))
+        return Run, attrs.astuple(settled, recurse=False)
+
     def _repr_html_(self) -> str:
         from ..transcripts.viewer import View, fragment
 
@@ -82,6 +91,12 @@ class Run(Generic[R]):
         skipped = f", {self.skipped:,} empty rows left out" if self.skipped else ""
         heading = f"<run of {self.transcript.protocol}: {brief(self.result)}, {spent}{skipped}>"
         return "\n".join([heading, *self.notices, *self.transcript.caveats])
+
+
+def _settled(outcome: Comparison | Exception, _: Any) -> Comparison:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def distance(result: Any, truth: Any) -> float:

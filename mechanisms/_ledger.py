@@ -27,8 +27,10 @@ class Refusal(Exception):
     """One person cannot afford a charge. The message continues a sentence about them."""
 
     def __init__(self, row: int, reason: str) -> None:
-        super().__init__(reason)
-        self.row = row
+        self.row, self.reason = row, reason
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 class _Tally:

@@ -29,6 +29,9 @@ class Store:
             return cls(io.BytesIO(path.read_bytes()))
         return cls(path.open("rb"))
 
+    def __reduce__(self) -> tuple[type["Store"], tuple[IO[bytes]]]:
+        return Store, (io.BytesIO(self.read(0, self.size)),)
+
     def append(self, data: bytes) -> None:
         if len(data) > _IN_MEMORY_BYTES and isinstance(self._file, tempfile.SpooledTemporaryFile):
             self._file.rollover()  # or it would be copied into memory first
