@@ -1,18 +1,8 @@
 """Checks of a privacy claim: from a transcript alone, or by rerunning the code."""
 
-from ._findings import Finding, Verdict
-from ._probe import Probe, ProbeOptions, assert_private, probe
-from .exact import Audit, Person, Step, audit
+from typing import Any, cast
 
-__all__ = [
-    "Audit",
-    "Finding",
-    "Person",
-    "Probe",
-    "ProbeOptions",
-    "Step",
-    "Verdict",
-    "assert_private",
-    "audit",
-    "probe",
-]
+import lazy_loader  # pyright: ignore[reportMissingTypeStubs]
+
+# On first use, so that a sweep and its workers import the pool and no audit.
+__getattr__, __dir__, __all__ = cast(Any, lazy_loader).attach_stub(__name__, __file__)

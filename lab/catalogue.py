@@ -5,9 +5,7 @@ Nothing here runs code that a transcript names. A transcript can only choose amo
 
 import hashlib
 import importlib
-import io
 import os
-import pickle
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -94,17 +92,17 @@ def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     return f"Did you mean {' or '.join(near)}? " if near else ""
 
 
-def load(path: str, source: bytes | None = None) -> ModuleType:
-    """Run a user's file as a module, once for each text. `source` stands in for its content."""
+def load(path: str) -> ModuleType:
+    """Run a user's file as a module, once for each text."""
     place = os.path.abspath(path)
-    source = Path(path).read_bytes() if source is None else source
+    source = Path(path).read_bytes()
     name = f"_script_{hashlib.sha256(os.fsencode(place) + source).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
     if os.path.dirname(place) not in sys.path:
         sys.path.append(os.path.dirname(place))  # last, so that its neighbours shadow nothing
     module = sys.modules[name] = ModuleType(name)
-    module.__dict__.update(__file__=place, __source__=source)
+    module.__file__ = place
     try:
         exec(compile(source, place, "exec", dont_inherit=True), module.__dict__)
     except BaseException:
@@ -125,35 +123,6 @@ def pick(module: ModuleType, attribute: str, path: str) -> Protocol[Any]:
     fault = f"has no protocol called {attribute!r}" if attribute else "needs a protocol's name"
     choices = ", ".join(f"{path}:{name}" for name in own or held)
     raise ParameterError(f"{path} {fault}. Choose from: {choices}.")
-
-
-def portable(value: Any, *, by_value: bool = False) -> bytes:
-    """A pickle that carries the text of users' files, for workers that do not have them.
-
-    With `by_value` it also carries protocols of the main program, by Dask's cloudpickle.
-    """
-    base: Any = importlib.import_module("cloudpickle").Pickler if by_value else pickle.Pickler
-
-    class Pickler(base):
-        def reducer_override(self, held: Any) -> Any:
-            if held.__class__ is Protocol:
-                module: Any = sys.modules.get(held.__module__)
-                if hasattr(module, "__source__"):
-                    name = next(
-                        name for name, each in _protocols_in(module).items() if each is held
-                    )
-                    return _revive, (module.__file__, module.__source__, name)
-                if by_value and not held.plan.is_built_in:
-                    return cast(Any, Protocol), (held.plan,)
-            return base.reducer_override(self, held) if by_value else NotImplemented
-
-    pickler: Any = cast(Any, Pickler)(file := io.BytesIO())
-    pickler.dump(value)
-    return file.getvalue()
-
-
-def _revive(path: str, source: bytes, attribute: str) -> Protocol[Any]:
-    return pick(load(path, source), attribute, path)
 
 
 def _built_in(name: str) -> Protocol[Any] | None:

@@ -11,10 +11,10 @@ import attrs
 import numpy as np
 
 from ...mechanisms import ParameterError
+from .._copying import Generators
 from .._findings import Finding, Progress
 from ._attack import Features, attack, brief
 from ._flatten import Word, raised
-from ._workers import saved_generators
 
 _ALL_PAIRS_UP_TO = 6
 _MOST_INPUTS = 32
@@ -166,8 +166,7 @@ class _Calls:
     def check(self, inputs: list[Any]) -> None:
         """Refuse a function that only ever raises, for that would pass as perfectly private."""
         rng, errors = np.random.default_rng(0), list[Exception]()
-        restore_generators = saved_generators()
-        try:
+        with Generators().restored():
             for x in inputs * _TRIES:
                 try:
                     self.function(_copier(x)(), *((), (rng,), (2, rng))[self.arity - 1])
@@ -175,8 +174,6 @@ class _Calls:
                     errors = errors or [error]
                 else:
                     return
-        finally:
-            restore_generators()
         raise ParameterError(
             f"{_name(self.function)} raises on every input, so there is nothing to audit. "
             f"On {brief(inputs[0])}: {type(errors[0]).__name__}: {errors[0]}"

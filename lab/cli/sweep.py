@@ -7,8 +7,7 @@ protocols that have it. Trials run on sample data, or on rows drawn from --data.
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 from ...actors import Protocol
@@ -109,12 +108,11 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
         sheet = read_table(options.data, column_names(options), counts=options.counts)
         warn(*sheet.notices)
     saved_rows, saved_at = 0, 0.0
-    with scripts_print_aside(), ExitStack() as stack:
-        bar = cache(lambda: stack.enter_context(progress("Sweeping")))  # once the workers exist
+    with scripts_print_aside(), progress("Sweeping") as bar:
 
         def on_progress(finished: Sweep, share: float) -> None:
             nonlocal saved_rows, saved_at
-            bar()(share, 1)
+            bar(share, 1)
             is_due = len(finished) > saved_rows and time.monotonic() > saved_at + _SAVE_SECONDS
             if options.out and is_due and share < 1:  # so that even a kill leaves the rows
                 with suppress(PermissionError):  # Windows will not replace a file that is open

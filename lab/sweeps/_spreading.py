@@ -63,9 +63,9 @@ def spread(cells: Sequence[Steps[T]], workers: Workers) -> Iterator[tuple[int, i
     waiting = {position: _Progress(steps) for position, steps in enumerate(cells)}
     under_way: dict[Future[Outcome], tuple[int, Trials]] = {}
     done: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
-    room = workers.count * workers.depth
     try:
         while waiting:
+            room = workers.count * workers.depth  # it grows when workers start
             for position, cell in waiting.items():
                 while cell.unsent and len(under_way) < room:
                     piece = cell.cut(workers.count)

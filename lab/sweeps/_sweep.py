@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from ...actors import Network
+from ...audits.lowlevel import cores
 from ...mechanisms import ParameterError, positive, whole
 from ._grid import Cell, Entrant, cells_of
 from ._intervals import mean_error
@@ -18,11 +19,12 @@ from ._rows import Row, Sweep
 from ._search import Search, Steps
 from ._spreading import spread
 from ._trials import Job, Trials
-from ._workers import Workers, cores, in_processes, in_this_process, on_dask
+from ._workers import Workers, on_dask, on_this_machine
 
 DEFAULT_TRIALS = 100
 DEFAULT_MAX_USERS = 10_000_000
 _FEWEST_SEARCH_TRIALS = 2
+_TRIALS_OF_A_SEARCH = 6  # roughly, for each trial of its last row
 _OWN_SIZES = "The rows ran on different numbers of users, each its default. --users N fixes that."
 _OWN_DATA = (
     "These protocols make their sample data in different ways, so their errors may not be "
@@ -68,7 +70,7 @@ def sweep(
         categories_from_data: Read `categories`, or `low` and `high`, from the whole of `data`.
         network: Latency and dropouts.
         seed: Gives the same rows on any number of workers, and on Dask.
-        workers: How many processes to use. By default, one for each core.
+        workers: The most processes to use. By default, one for each core, once that pays.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run trials on.
         on_progress: Is called now and then with the finished rows, and the share of work done.
     """
@@ -98,8 +100,9 @@ def sweep(
     if data is None and len({cell.bound.protocol.plan.hooks["instance"] for cell in cells}) > 1:
         notices[_OWN_DATA] = None
     found, trials_done = Sweep((), tuple(vary), target_error, tuple(notices)), 0
+    expected = len(cells) * trials * (1 if target_error is None else _TRIALS_OF_A_SEARCH)
     try:
-        with _workers(jobs, workers, scheduler) as pool:
+        with _workers(jobs, workers, scheduler, expected) as pool:
             on_progress(found, 0.0)
             for position, size, results in spread(steps, pool):
                 if results:
@@ -108,7 +111,7 @@ def sweep(
                     found = attrs.evolve(
                         found,
                         rows=tuple(row for row, _ in measured),
-                        notices=(*notices, *summarised(measured, found.varied)),
+                        notices=(*notices, *summarised(measured, found.varied), *pool.notices),
                     )
                 trials_done += size
                 done = len(rows) if target_error else max(len(rows), trials_done / trials)
@@ -133,13 +136,15 @@ def _flattened(given: Any) -> list[Entrant]:
     return [entrant for each in given for entrant in _flattened(each)]
 
 
-def _workers(jobs: list[Job], count: int | None, scheduler: Any) -> AbstractContextManager[Workers]:
+def _workers(
+    jobs: list[Job], count: int | None, scheduler: Any, expected: int
+) -> AbstractContextManager[Workers]:
     if scheduler is not None:
         if count is not None:
             raise ParameterError("Give workers or a scheduler, not both: a cluster has its own.")
         return on_dask(jobs, scheduler)
     count = cores() if count is None else whole("workers", count, most=1024)
-    return in_this_process(jobs) if count == 1 else in_processes(jobs, count)
+    return on_this_machine(jobs, count, expected)
 
 
 def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Measured]:

@@ -7,13 +7,16 @@ rows are the same however they are spread, and protocols meet the same instances
 import gc
 import hashlib
 import math
+import pickle
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
 
 import attrs
 
-from ...actors import Instance
+from ...actors import Instance, Run
 from ...mechanisms import NoAnswersError, ParameterError
 from .._quiet import run_quietly
 from ._grid import Cell
@@ -48,9 +51,10 @@ class Job:
     population: Population | None
     seed: int
 
-    def run(self, trials: Trials) -> Outcome:
+    def run(self, trials: Trials, reseed: Callable[[int], None]) -> Outcome:
+        """`reseed` sets the generators that a hook or script may draw from, besides its coins."""
         try:
-            return [_tidied(self._trial(trials, number)) for number in trials.numbers]
+            return [_tidied(self._trial(trials, number, reseed)) for number in trials.numbers]
         except (ParameterError, NoAnswersError) as refusal:
             return str(refusal)
         except Exception as error:
@@ -58,15 +62,33 @@ class Job:
             error.add_note(f"In a trial of {self.cell.bound}{users}.")
             raise
 
-    def _trial(self, trials: Trials, number: int) -> Score:
+    def digests(self, reseed: Callable[[int], None]) -> tuple[bytes, bytes]:
+        """Hashes of a spare trial's data, and of its outcome too, to compare copies of the code."""
+        reseed(self.seed)
+        data, digest = self._instance(self.cell.users, self.seed), hashlib.sha256()
+        pickler = pickle.Pickler(cast(Any, SimpleNamespace(write=digest.update)))
+        pickler.fast = True  # so that it does not matter which equal values are one object
+        with suppress(Exception):
+            pickler.dump((data.data, data.counts))
+        of_data = digest.digest()
+        with suppress(Exception):  # a trial will meet the error too, and report it
+            run = self._run(data, self.seed)
+            digest.update(repr((run.transcript.result, run.compare().error)).encode())
+        return of_data, digest.digest()
+
+    def _run(self, data: Instance, seed: int) -> Run[Any]:
+        cell, missing = self.cell, self.population and self.population.missing
+        return run_quietly(
+            cell.bound, data, seed=seed, engine="batch", network=cell.network, missing=missing
+        )
+
+    def _trial(self, trials: Trials, number: int, reseed: Callable[[int], None]) -> Score:
         name = repr((self.seed, trials.users, trials.searching, number)).encode()
         seed = int.from_bytes(hashlib.sha256(name).digest()[:16], "little")
-        bound, missing = self.cell.bound, self.population and self.population.missing
+        reseed(seed)
         data = self._instance(trials.users, seed)
         start = time.process_time()
-        run = run_quietly(
-            bound, data, seed=seed, engine="batch", network=self.cell.network, missing=missing
-        )
+        run = self._run(data, seed)
         seconds = time.process_time() - start
         error = run.compare().error
         if not math.isfinite(error):

@@ -1,137 +1,103 @@
 """Where trials run: in this process, in a pool of processes, or on a Dask cluster."""
 
-import multiprocessing
-import os
 import pickle
-import signal
-import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from functools import partial
-from multiprocessing.connection import wait
 from typing import Any, cast
 
 import attrs
 
+from ...audits.lowlevel import Generators, Pool, Unshareable, check_copies, pickled
 from ...mechanisms import ParameterError
 from .._memory import keep_freed_memory
 from .._tracebacks import places_of
-from ..catalogue import portable
 from ._trials import Job, Outcome, Trials
 
 _CONNECT_SECONDS = 10
-# A fork starts at once and inherits even a notebook's protocols, but only Linux's is safe.
-_FORKS = sys.platform == "linux"
-_MOST_PROCESSES = 61 if sys.platform == "win32" else 1024  # Windows can wait for no more
-_NOT_SENT = "The protocol cannot be sent to other processes"
-_SEND_ADVICE = "Define it at the top level of a file, or give workers=1."
+_WORTH_STARTING_S = 1.5
 
 
 class SweepError(Exception):
     """The workers failed, not the protocol."""
 
 
-@attrs.frozen
+@attrs.define
 class Workers:
     """`submit` takes a job's position and its trials. `depth` is how many to keep under way."""
 
     submit: Callable[[int, Trials], "Future[Outcome]"]
-    count: int
-    depth: int
+    count: int = 1
+    depth: int = 1
+    notices: tuple[str, ...] = ()
 
 
-def cores() -> int:
-    affinity: Any = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+class _Work:
+    """All that a worker needs."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self.jobs, self.generators = jobs, Generators([job.cell for job in jobs])
+
+    def run(self, position: int, trials: Trials) -> Outcome:
+        return self.jobs[position].run(trials, self.generators.seed)
+
+    def run_remotely(self, position: int, trials: Trials) -> Outcome:
+        with _sendable_errors():
+            return self.run(position, trials)
+
+    def sample(self) -> dict[Any, bytes]:
+        """Digests of a spare trial of each protocol that is the user's own."""
+        firsts = {job.cell.bound.protocol.name: job for job in reversed(self.jobs)}
+        digests: dict[Any, bytes] = {}
+        for name, job in firsts.items():
+            if not job.cell.bound.protocol.plan.is_built_in:
+                with suppress(Exception):  # the hook may refuse this size
+                    digests[name, "data"], digests[name] = job.digests(self.generators.seed)
+        return digests
 
 
 @contextmanager
-def in_this_process(jobs: Sequence[Job]) -> Generator[Workers]:
+def on_this_machine(jobs: Sequence[Job], count: int, expected: int) -> Generator[Workers]:
+    """Runs trials here, until the `expected` number of them look worth starting workers for."""
+    work, pool = _Work(jobs), Pool[Outcome](count)
+    may_start, spent, done, first = count > 1, 0.0, 0, 0.0
+
     def submit(position: int, trials: Trials) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
-        future.set_result(jobs[position].run(trials))
+        nonlocal may_start, spent, done, first
+        warm = spent - first  # the first trial pays for imports, and a few say little
+        ahead = warm / done * (expected - done) if warm > _WORTH_STARTING_S / 10 else 0.0
+        if may_start and max(spent, ahead) >= _WORTH_STARTING_S:
+            may_start = False
+            try:
+                pool.start(work.run_remotely, work.sample, keep_freed_memory)
+            except Unshareable as cause:
+                workers.notices = (f"The trials ran in one process, since {cause}.",)
+            else:
+                workers.submit, workers.count, workers.depth = pool.submit, pool.count, 2
+                return pool.submit(position, trials)
+        start, future = time.perf_counter(), Future[Outcome]()
+        future.set_result(work.run(position, trials))
+        spent, done = spent + time.perf_counter() - start, done + len(trials.numbers)
+        first = first or spent
         return future
 
-    yield Workers(submit, 1, 1)
-
-
-@contextmanager
-def in_processes(jobs: Sequence[Job], count: int) -> Generator[Workers]:
-    count = min(count, _MOST_PROCESSES)
-    sent = jobs if _FORKS else _for_fresh_processes(jobs)
-    context = multiprocessing.get_context("fork" if _FORKS else "spawn")
-    lifeline, stop = context.Pipe(duplex=False)
-    start = (sent, lifeline, sys.stdout is sys.stderr)
-    with lifeline, stop, ProcessPoolExecutor(count, context, _start, start) as pool:
-        try:
-            _submit(pool, int)  # forks now, before a progress bar starts its thread
-            yield Workers(partial(_submit, pool, _work), count, 2)
-        except BaseException:
-            stop.send_bytes(b"stop")  # the pool alone would wait for the trials under way
-            raise
-
-
-def _submit(pool: ProcessPoolExecutor, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    """A worker that starts here inherits the mask, so Ctrl-C cannot catch it while it imports."""
-    if sys.platform == "win32":
-        return pool.submit(work, *arguments)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        return pool.submit(work, *arguments)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _for_fresh_processes(jobs: Sequence[Job]) -> bytes:
-    try:
-        return portable(jobs)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise SweepError(f"{_NOT_SENT} ({error}). {_SEND_ADVICE}") from None
-
-
-_jobs: Sequence[Job] | bytes = ()
-
-
-def _start(jobs: Sequence[Job] | bytes, lifeline: Any, prints_aside: bool) -> None:
-    global _jobs
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    keep_freed_memory()
-    _jobs = jobs
-    if prints_aside:
-        sys.stdout = sys.stderr
-    parent: Any = multiprocessing.parent_process()
-
-    def exit_with_parent() -> None:
-        wait([lifeline, parent.sentinel])
-        os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-def _work(position: int, trials: Trials) -> Outcome:
-    global _jobs
-    with _sendable_errors():
-        if isinstance(_jobs, bytes):  # not in _start, where an error would pass for a crash
-            try:
-                _jobs = cast(Sequence[Job], pickle.loads(_jobs))
-            except (AttributeError, ImportError) as error:
-                raise SweepError(f"{_NOT_SENT} ({error}). {_SEND_ADVICE}") from None
-        return _jobs[position].run(trials)
+    workers = Workers(submit)
+    with work.generators.restored(), pool:
+        yield workers
 
 
 @contextmanager
 def _sendable_errors() -> Generator[None]:
-    """A transcript and a traceback cannot leave a worker, but the traceback's places can."""
+    """A traceback cannot leave a worker, but its places can."""
     try:
         yield
     except Exception as error:
-        places = places_of(error)
-        vars(error).update(transcript=None, places=places)
+        places = vars(error)["places"] = places_of(error)
         try:
-            pickle.loads(pickle.dumps(error))
-        except Exception:
+            pickle.loads(pickled(error))
+        except Exception:  # the user's own error may be of any make
             plain = RuntimeError(f"{type(error).__name__}: {error}")
             vars(plain).update(places=places, __notes__=getattr(error, "__notes__", []))
             raise plain from None
@@ -162,8 +128,7 @@ def on_dask(jobs: Sequence[Job], scheduler: Any) -> Generator[Workers]:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
             raise SweepError("The Dask scheduler has no workers. Start some, and retry.") from None
-        # A task, unlike scattered data, is sent again if its worker is lost.
-        parcel = client.submit(_Parcel, portable(jobs, by_value=True), pure=False)
+        parcel = _sent_to(client, _Work(jobs))
 
         def submit(position: int, trials: Trials) -> Future[Outcome]:
             future: Future[Outcome] = Future()
@@ -188,24 +153,52 @@ def on_dask(jobs: Sequence[Job], scheduler: Any) -> Generator[Workers]:
             client.close() if is_ours else client.cancel([*under_way])
 
 
-class _Parcel:
-    """The jobs as bytes, which pass between Dask's workers, and are opened once by each."""
+def _sent_to(client: Any, work: _Work) -> Any:
+    advice = "Without a scheduler, the sweep would run in one process."
+    try:
+        content = pickled(work)
+    except Exception as error:
+        raise SweepError(f"The protocol cannot be sent to Dask ({error}). {advice}") from None
+    # A task, unlike scattered data, is sent again if its worker is lost.
+    parcel = client.submit(_Parcel, content, pure=False)
+    copies = [
+        client.submit(
+            _sample_on_dask, parcel, workers=[address], allow_other_workers=True, pure=False
+        )
+        for address in [*client.nthreads()][:2]
+    ]
+    try:
+        with work.generators.restored():
+            check_copies([work.sample(), work.sample()], client.gather(copies))
+    except Unshareable as cause:
+        raise SweepError(f"The trials cannot run on Dask, since {cause}. {advice}") from None
+    return parcel
 
-    _opening = threading.Lock()
+
+class _Parcel:
+    """The work as bytes, which pass between Dask's workers, and are opened once by each."""
+
+    _turn = threading.Lock()  # a worker's threads share the generators that each trial seeds
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self._jobs: Sequence[Job] = ()
+        self._work: _Work | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Parcel, (self._content,)
 
-    def job(self, position: int) -> Job:
-        with self._opening:
-            self._jobs = self._jobs or pickle.loads(self._content)
-        return self._jobs[position]
+    @contextmanager
+    def opened(self) -> Generator[_Work]:
+        with self._turn:
+            self._work = self._work or cast(_Work, pickle.loads(self._content))
+            yield self._work
+
+
+def _sample_on_dask(parcel: _Parcel) -> dict[Any, bytes]:
+    with parcel.opened() as work:
+        return work.sample()
 
 
 def _work_on_dask(parcel: _Parcel, position: int, trials: list[Any]) -> Outcome:
-    with _sendable_errors():
-        return parcel.job(position).run(Trials(*trials))
+    with parcel.opened() as work:
+        return work.run_remotely(position, Trials(*trials))

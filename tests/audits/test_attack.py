@@ -22,9 +22,6 @@ from deniable.mechanisms import ParameterError
 from scipy.stats import binom
 
 ALPHA = 1e-6
-needs_fork = pytest.mark.skipif(
-    _workers._start_method() != "fork", reason="closures reach workers by fork"
-)
 
 
 def response(bit, n, rng, epsilon=1.0):
@@ -38,8 +35,7 @@ def seeded(function):
 @pytest.fixture
 def eager(monkeypatch):
     """Starts workers however little work there is."""
-    monkeypatch.setattr(_workers, "_WORTH_FORKING_S", 0)
-    monkeypatch.setattr(_workers, "_WORTH_SPAWNING_S", 0)
+    monkeypatch.setattr(_workers, "_WORTH_STARTING_S", 0)
     monkeypatch.setattr(_workers, "_PIPE_BYTES_PER_S", math.inf)
 
 
@@ -300,7 +296,6 @@ def test_a_seed_repeats_an_attack_on_global_generators_and_leaves_them_as_they_w
     assert before == (random.getstate(), np.random.get_state()[1].tolist())
 
 
-@needs_fork
 def test_workers_change_nothing(eager, tmp_path):
     def sample(x, n, seed):
         (tmp_path / str(os.getpid())).touch()
@@ -317,7 +312,6 @@ def lehmer(state=[1]):  # noqa: B006
     return state[0]
 
 
-@needs_fork
 @pytest.mark.parametrize(
     ("draw", "is_spread"),
     [(np.random.default_rng(1).random, True), (random.Random(1).random, True), (lehmer, False)],
@@ -332,12 +326,12 @@ def test_workers_never_share_a_generator_that_the_code_holds(eager, tmp_path, dr
 
     attack_function(function, [0, 1], epsilon=1, runs=3000, workers=2)
     firsts = {int(path.name): path.read_text().split() for path in tmp_path.iterdir()}
+    assert (max(len(v) for pid, v in firsts.items() if pid != os.getpid()) > 1) == is_spread
+    # Only the trial batch repeats: in two workers, and here once or, if it obeys its seed, twice.
     drawn = [value for values in firsts.values() for value in values]
-    assert (len(drawn) - len(firsts[os.getpid()]) > 1) == is_spread
-    assert len(drawn) - len(set(drawn)) == (0 if is_spread else 1)  # the trial that showed it
+    assert len(drawn) - len(set(drawn)) == (3 if is_spread else 2)
 
 
-@needs_fork
 def test_an_error_in_a_worker_surfaces_as_itself(eager):
     def sample(x, n, seed):
         if n > 50:
@@ -348,29 +342,35 @@ def test_an_error_in_a_worker_surfaces_as_itself(eager):
         attack(sample, [(0, 1)], epsilon=1, runs=10_000, workers=2)
 
 
-SPAWNING = """
-import math, multiprocessing, os, sys
+SCRIPT = """
+import math, secrets, threading
 import sampler
 from deniable.audits.statistical import _workers, attack
-multiprocessing.set_start_method("spawn")
-_workers._WORTH_SPAWNING_S, _workers._PIPE_BYTES_PER_S = 0, math.inf
+_workers._WORTH_STARTING_S, _workers._PIPE_BYTES_PER_S = 0, math.inf
 
-def report(name, sample):
+def report(name, sample, is_seeded=True):
     sampler.calls.clear()
     options = {"epsilon": 1, "runs": 2000, "seed": 1}
     alone = attack(sample, [(0, 1)], workers=1, **options)
     calls = len(sampler.calls)
-    assert attack(sample, [(0, 1)], workers=2, **options) == alone
+    assert attack(sample, [(0, 1)], workers=2, **options) == alone or not is_seeded
     print(name, "spread" if len(sampler.calls) < 1.5 * calls else "alone")
 
 def in_script(x, n, seed):
     return sampler.sample(x, n, seed)
 
-report("picklable", sampler.sample)
-report("unpicklable", lambda *given: sampler.sample(*given))
+def imports_late(x, n, seed):
+    import sampler
+    return sampler.sample(x, n, seed)
+
+report("imported", sampler.sample)
+report("lambda", lambda *given: sampler.sample(*given))
 report("in the script", in_script)
+report("secrets", lambda x, n, _: sampler.sample(x, n, secrets.randbits(64)), is_seeded=False)
+report("with a lock", lambda *given, lock=threading.Lock(): sampler.sample(*given))
 sampler.FLIP = 0.01
 report("changed", sampler.sample)
+report("changed out of sight", imports_late)
 """
 SAMPLER = """
 import numpy as np
@@ -381,15 +381,16 @@ def sample(x, n, seed):
 """
 
 
-def test_without_fork_only_code_that_a_worker_repeats_is_spread(tmp_path):
+def test_a_scripts_code_is_spread_unless_a_worker_cannot_repeat_it(tmp_path):
     """The script has no guard for `__main__`, and must still run just once, in silence."""
-    (tmp_path / "script.py").write_text(SPAWNING)
+    (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "sampler.py").write_text(SAMPLER)
     command = [sys.executable, tmp_path / "script.py"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.stderr == ""
     assert done.stdout == (
-        "picklable spread\nunpicklable alone\nin the script alone\nchanged alone\n"
+        "imported spread\nlambda spread\nin the script spread\nsecrets spread\n"
+        "with a lock alone\nchanged spread\nchanged out of sight alone\n"
     )
 
 

@@ -1,13 +1,17 @@
 import csv
 import json
 import math
-import multiprocessing
+import os
 import platform
+import random
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from commands import deniable as deniable
 from deniable.actors import DataError, protocol
@@ -31,6 +35,12 @@ async def mine(analyst, *, epsilon: float = 1.0, asks: int = 1):
         answers = await analyst.ask(analyst.users, datum, RandomizedResponse(epsilon))
     return answers.estimate()
 """
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Starts workers however little work there is."""
+    monkeypatch.setattr("deniable.lab.sweeps._workers._WORTH_STARTING_S", 0)
 
 
 def share_error(users, epsilon):
@@ -65,14 +75,14 @@ def test_the_mean_error_is_that_of_the_closed_form():
         assert row.low < row.error < row.high < 1.5 * row.low
 
 
-def test_a_seeded_sweep_is_the_same_however_it_is_spread_and_whatever_else_it_holds():
+def test_a_seeded_sweep_is_the_same_however_it_is_spread_and_whatever_else_it_holds(eager):
     def rows(*protocols, **more):
         return sweep(*protocols, target_error=0.05, trials=20, seed=5, **more).rows
 
-    assert rows(share, workers=1) == rows(share, workers=3) == rows(fickle, "share", workers=2)[1:]
+    assert rows(share, workers=1) == rows(share, workers=2) == rows(fickle, "share", workers=2)[1:]
 
 
-def test_unseeded_trials_never_share_coins(tmp_path):
+def test_unseeded_trials_never_share_coins(eager, tmp_path):
     def note(result):
         (tmp_path / result.hex()).touch()
         return 0
@@ -82,8 +92,95 @@ def test_unseeded_trials_never_share_coins(tmp_path):
         return analyst.coins.bytes(12)
 
     for _ in range(2):
-        sweep(toss, trials=12, workers=3 if sys.platform == "linux" else 1)  # a closure needs fork
-    assert len(list(tmp_path.iterdir())) == 24
+        sweep(toss, trials=12, workers=2)
+    assert len(list(tmp_path.iterdir())) == 2 * (12 + 1)  # and the spare one that checks workers
+
+
+def drawing(draw, folder):
+    """Its datum is `draw()`. Each trial leaves a file named by its process and that datum."""
+
+    def error(data):
+        (folder / f"{os.getpid()} {data[0]}").touch()
+        return float(data[0])
+
+    @protocol(model="full", instance=lambda: [draw()], error=error)
+    async def drawn(analyst):
+        return None
+
+    return drawn
+
+
+def traces(folder):
+    """The processes that ran trials, and the distinct data that they met."""
+    return map(set, zip(*(path.name.split() for path in folder.iterdir()), strict=True))
+
+
+GENERATOR, LEGACY = np.random.default_rng(1), np.random.RandomState(1)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.random(),
+        random.random,
+        lambda: GENERATOR.random(),
+        lambda: LEGACY.normal() + 9,
+        random.Random(1).random,
+        stats.uniform().rvs,
+    ],
+    ids=["np.random", "random", "module-level", "legacy", "python", "scipy"],
+)
+def test_a_hooks_own_generator_gives_independent_trials_and_the_same_rows(eager, tmp_path, draw):
+    before = random.getstate(), np.random.get_state()[1].tolist(), GENERATOR.bit_generator.state
+    rows = [sweep(drawing(draw, tmp_path), trials=12, seed=1, workers=count) for count in (1, 2)]
+
+    processes, data = traces(tmp_path)
+    assert rows[0] == rows[1]
+    assert (len(processes), len(data)) == (3, 12 + 1)
+    assert before == (
+        random.getstate(),
+        np.random.get_state()[1].tolist(),
+        GENERATOR.bit_generator.state,
+    )
+
+
+def counter(state=[0]):  # noqa: B006
+    state[0] += 1
+    return state[0]
+
+
+@pytest.mark.parametrize(
+    ("draw", "cause"),
+    [
+        (counter, "a generator that cannot be seeded"),
+        (lambda lock=threading.Lock(): random.random(), "cannot pickle '_thread.lock'"),  # noqa: B008
+    ],
+)
+def test_code_that_cannot_be_copied_safely_runs_in_one_process(eager, tmp_path, draw, cause):
+    rows = sweep(drawing(draw, tmp_path), trials=12, workers=2)
+
+    assert len([*tmp_path.glob(f"{os.getpid()} *")]) >= 12
+    assert "ran in one process" in rows.notices[0]
+    assert cause in rows.notices[0]
+
+
+def test_a_small_sweep_starts_no_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr("deniable.lab.sweeps._workers._WORTH_STARTING_S", 600)  # on any machine
+    sweep(drawing(random.random, tmp_path), trials=4, workers=2)
+    assert next(traces(tmp_path)) == {str(os.getpid())}
+
+
+def test_a_hook_may_call_polars(eager):
+    polars = pytest.importorskip("polars")
+    table = polars.DataFrame({"group": [1, 2] * 50, "value": range(100)})
+
+    @protocol(model="full", instance=lambda: [0], error=lambda result: result)
+    async def grouped(analyst):
+        return len(table.group_by("group").agg(polars.col("value").max()))
+
+    grouped().run([0])  # this starts the threads that a fork would wait for in vain
+    rows = sweep(grouped, trials=4, workers=2)
+    assert (rows[0].error, rows.notices) == (2, ())
 
 
 def test_a_parameter_applies_only_to_the_protocols_that_have_it():
@@ -109,18 +206,6 @@ def test_ctrl_c_keeps_the_finished_rows():
     with pytest.raises(KeyboardInterrupt) as caught:
         sweep(fickle, vary={"mood": ["fine", "interrupted"]}, trials=3, workers=1)
     assert [row.parameters["mood"] for row in caught.value.sweep] == ["fine"]
-
-
-def test_a_lost_worker_keeps_the_finished_rows():
-    def kill_a_worker(finished, share):
-        if finished and (workers := set(multiprocessing.active_children()) - others):
-            workers.pop().kill()
-
-    others = set(multiprocessing.active_children())
-    with pytest.raises(SweepError, match="worker process died") as caught:
-        sweep(share, vary={"users": range(1, 500)}, trials=20, workers=2, on_progress=kill_a_worker)
-    assert caught.value.sweep[0].trials == 20
-    assert set(multiprocessing.active_children()) <= others
 
 
 def test_the_search_finds_the_users_of_the_closed_form():
@@ -219,7 +304,24 @@ def test_the_command_draws_from_a_file_and_says_that_this_is_not_private(deniabl
     assert "not private" in printed.err
 
 
-def test_a_broken_budget_in_a_worker_names_the_line_and_keeps_the_rows(deniable):
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's allocator is tuned")
+def test_a_worker_does_not_fault_in_the_same_memory_for_every_trial(eager, deniable):
+    Path("mine.py").write_text(
+        "import os, resource\n"
+        "from deniable.actors import protocol\n"
+        "@protocol(model='full', instance=lambda: [0], error=lambda result: result)\n"
+        "async def mine(analyst):\n"
+        "    b'x' * 2**26\n"
+        "    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt\n"
+        "    b'x' * 2**26\n"
+        "    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before\n"
+        "    return faults + os.getpid() / 2**32\n"  # no copies agree
+    )
+    printed = deniable("sweep mine.py --trials 2 --workers 2 --json")
+    assert printed.json[0]["error"] < 16  # untuned, 16,384 pages or 32 huge ones
+
+
+def test_a_broken_budget_in_a_worker_names_the_line_and_keeps_the_rows(eager, deniable):
     Path("mine.py").write_text(SCRIPT)
     line = "sweep mine.py --vary asks=1,1,1,1,1,1,2 --users 5 --trials 4 --workers 2 --out t.json"
     complaint = deniable(line, status=2).err
@@ -312,6 +414,20 @@ def test_a_plot_rounds_its_settings_but_keeps_near_ones_apart(tmp_path):
     assert "ε = 1.00001 " in drawn(vary={"users": [5, 9], "epsilon": [1.0, 1.00001]})
 
 
+def test_a_lost_worker_keeps_the_finished_rows(eager, tmp_path):
+    def kill_a_worker(finished, share):
+        if finished and not workers:
+            workers.extend(psutil.Process(int(pid)) for pid in next(traces(tmp_path)) - {here})
+            workers[0].kill()
+
+    workers, here = [], str(os.getpid())
+    drawn, grid = drawing(lambda: 1, tmp_path), {"latency": range(500)}
+    with pytest.raises(SweepError, match="worker process died") as caught:
+        sweep(drawn, vary=grid, trials=20, workers=2, on_progress=kill_a_worker)
+    assert caught.value.sweep[0].trials == 20
+    assert not any(worker.is_running() for worker in workers)
+
+
 MISHAPS = """
 import os, signal, time
 from deniable.actors import protocol
@@ -325,33 +441,35 @@ async def mine(analyst, *, mishap="none"):
         os._exit(1)
     if mishap == "ctrl-c":
         os.killpg(0, signal.SIGINT)  # the command and its workers, as a terminal does
-        time.sleep(60)
+    if mishap == "sigterm":
+        os.kill(os.getppid(), signal.SIGTERM)
+    if mishap != "none":
+        time.sleep(600)
 """
 
 
-def command(line, *, forks):
-    """In a process and a session of its own. Without `forks`, workers start as on Windows."""
+def command(line):
+    """In a process and a session of its own. It returns once no worker holds its pipes open."""
     code = (
         "import sys, deniable.lab.cli as cli, deniable.lab.sweeps._workers as workers; "
-        f"workers._FORKS &= {forks}; sys.exit(cli.main({line.split()}))"
+        f"workers._WORTH_STARTING_S = 0; sys.exit(cli.main({line.split()}))"
     )
     arguments = [sys.executable, "-c", code]
     return subprocess.run(arguments, capture_output=True, timeout=120, start_new_session=True)
 
 
-@pytest.mark.parametrize("forks", [True, False])
 @pytest.mark.parametrize(
     ("mishap", "status", "words"),
     [("death", 2, b"A worker process died"), ("ctrl-c", 130, b"Interrupted.")],
 )
 def test_the_command_keeps_the_finished_rows_and_says_what_happened(
-    deniable, forks, mishap, status, words
+    deniable, mishap, status, words
 ):
     if mishap == "ctrl-c" and sys.platform == "win32":
         pytest.skip("Windows has no process groups to signal")
     Path("mine.py").write_text(MISHAPS)
     line = f"sweep mine.py --vary mishap=none,{mishap} --trials 1 --workers 2 --out t.csv --json"
-    done = command(line, forks=forks)
+    done = command(line)
 
     assert done.returncode == status, done.stderr
     assert words in done.stderr
@@ -361,16 +479,11 @@ def test_the_command_keeps_the_finished_rows_and_says_what_happened(
     assert Path("t.csv").read_text().splitlines()[1].startswith("mine,none,")
 
 
-def test_workers_that_start_afresh_give_the_same_rows_or_say_what_to_do(monkeypatch):
-    @protocol(model="full", instance=lambda: [0], error=lambda: 0)
-    async def local(analyst):
-        return None
-
-    monkeypatch.setattr("deniable.lab.sweeps._workers._FORKS", False)
-    rows = [sweep(share, users=9, trials=4, seed=1, workers=count) for count in (1, 2)]
-    assert rows[0] == rows[1]
-    with pytest.raises(SweepError, match="top level of a file, or give workers=1"):
-        sweep(local, workers=2)
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
+def test_workers_do_not_outlive_a_terminated_command(deniable):
+    Path("mine.py").write_text(MISHAPS)
+    done = command("sweep mine.py --vary mishap=none,sigterm --trials 1 --workers 2 --out t.csv")
+    assert done.returncode == -signal.SIGTERM
 
 
 def test_a_table_that_another_program_has_locked_does_not_cost_the_rows(deniable, monkeypatch):
@@ -382,19 +495,3 @@ def test_a_table_that_another_program_has_locked_does_not_cost_the_rows(deniable
     printed = deniable(line, status=2)
     assert len(printed.json) == 3
     assert "t.csv: Access is denied" in printed.err
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's allocator is tuned")
-def test_a_worker_does_not_fault_in_the_same_memory_for_every_trial(deniable):
-    Path("mine.py").write_text(
-        "import resource\n"
-        "from deniable.actors import protocol\n"
-        "@protocol(model='full', instance=lambda: [0], error=lambda result: result)\n"
-        "async def mine(analyst):\n"
-        "    b'x' * 2**26\n"
-        "    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt\n"
-        "    b'x' * 2**26\n"
-        "    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before\n"
-    )
-    done = command("sweep mine.py --trials 2 --workers 2 --json", forks=True)
-    assert json.loads(done.stdout)[0]["error"] < 16  # untuned, 16,384 pages or 32 huge ones
