@@ -123,9 +123,11 @@ def _attack(
     *,
     is_spent: bool,
 ) -> Finding:
+    public_seed = effort.seed  # the effort holds a progress bar, which cannot go to a worker
+
     def output(data: Named, seed: int) -> dict[str, Any]:
         try:
-            run = subject.run(data.value, seed=seed, public_seed=effort.seed)
+            run = subject.run(data.value, seed=seed, public_seed=public_seed)
         except Exception as error:  # stopping is public too
             return {"the error": type(error).__name__}
         if is_spent and (run.epsilon or 0.0) > claim.epsilon:

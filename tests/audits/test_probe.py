@@ -8,6 +8,7 @@ import itertools
 import math
 import random
 import re
+import threading
 
 import attrs
 import numpy as np
@@ -16,7 +17,9 @@ from deniable import mechanisms
 from deniable.actors import Instance, QuestionError, datum, functionality, protocol, question
 from deniable.actors.data._holdings import Holding
 from deniable.audits import assert_private, probe
+from deniable.audits.lowlevel import pickled
 from deniable.audits.rerun._counters import Asker
+from deniable.audits.statistical._workers import Workers
 from deniable.mechanisms import (
     Answers,
     Bounds,
@@ -714,3 +717,19 @@ def test_assert_private_fails_a_test_with_the_witness():
         assert_private(lambda bit: bit, epsilon=1.0, inputs=[0, 1], runs=200)
     with pytest.raises(ParameterError, match="--inputs"):
         probe(lambda bit: bit, epsilon=1.0)
+
+
+def test_a_progress_bar_does_not_keep_a_protocols_attack_from_workers(monkeypatch):
+    def copying(draw, count):
+        sent.append(pickled(draw))
+        return Workers(draw, count)
+
+    @protocol(model="full", guarded=False, domain=[0, 1])
+    async def silent(analyst, *, epsilon=1.0):
+        return 0
+
+    sent = []
+    monkeypatch.setattr("deniable.audits.statistical._attack.Workers", copying)
+    bar = threading.Lock()  # as rich's holds one
+    passed(silent(), runs=16, progress=lambda *_: bar)
+    assert sent
