@@ -42,6 +42,9 @@ class Store:
         for start in range(0, self.size, _BLOCK):
             file.write(self.read(start, _BLOCK))
 
+    def __reduce__(self) -> tuple[type["Store"], tuple[IO[bytes]]]:
+        return Store, (io.BytesIO(self.read(0, self.size)),)
+
     def read(self, start: int, count: int) -> bytes:
         with self._lock:
             self._file.seek(start)
