@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "A private survey, end to end, on bundled real data",
     "list": "The built-in protocols",
     "run": "Run a protocol on a file or on sample data",
+    "decode": "Estimate shares, or a regression, from answers randomized in the field",
     "show": "Print a transcript's summary and timeline",
     "replay": "Rerun the scripts against a transcript, with no data",
     "export": "Write a transcript as a table: .parquet, .csv or .jsonl",
