@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
         categories=options.categories,
         yes=options.yes,
         no=options.no,
-        covariates=",".join(options.covariates) if options.covariates else (),
+        covariates=",".join(options.covariates) if options.covariates else None,
         missing=options.missing,
     )
     outputs = {"--table": (options.table, TABLE_SUFFIXES), "--plot": (options.plot, IMAGE_SUFFIXES)}

@@ -29,7 +29,7 @@ def decode(
     yes: Any = None,
     no: Any = None,
     counts: Any = None,
-    covariates: str | Iterable[str] = (),
+    covariates: str | Iterable[str] | None = None,
     by: str | Iterable[str] = (),
     where: str | Iterable[str] = (),
     weights: str | None = None,
@@ -63,7 +63,7 @@ def decode(
         level: The level of the intervals.
     """
     held = as_data(data)
-    table = held if isinstance(held, Table) else Table({column or "answer": held})
+    table = held if isinstance(held, Table) else Table({str(column or "answer"): held})
     if column is None:
         if len(table.columns) > 1:
             raise ParameterError(f"Name the answers with column=, of {', '.join(table.columns)}.")
@@ -76,7 +76,7 @@ def decode(
         by=by, where=where, weights=weights, person=person, multi=separator, level=level
     )
     request = request_of(
-        column,
+        str(column),
         design,
         survey,
         categories=categories,
@@ -89,7 +89,7 @@ def decode(
         raise DataError("There are no answers to decode.")
     if isinstance(counts, str) and name_key(counts) in map(name_key, request.columns):
         raise ParameterError(f"{counts!r} holds the counts, so it cannot have another use.")
-    na = [na] if np.isscalar(na) else list(na)
+    na = [na] if np.isscalar(na) else [] if na is None else list(na)
     names = [column_called(name, table.columns) for name in request.columns]
     used = Table({name: blanked(table.columns[name], na) for name in names})
     return decode_columns(request, used, counts_of(table, counts))

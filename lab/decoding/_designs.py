@@ -83,8 +83,9 @@ def design_of(
     """The design that a text such as `mirrored:0.7`, or a table of chances, describes."""
     spellings = spellings or YesNo()
     declared = None if categories is None else Categories(categories)
-    if not isinstance(design, str):
+    if isinstance(design, list | tuple) or hasattr(design, "__array__"):
         return _from_table(design, declared, spellings)
+    design = str(design)
     name, colon, text = (part.strip() for part in design.partition(":"))
     name, text = ("table", design) if ";" in design and not colon else (name.casefold(), text)
     if name not in FORMS:

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from ...mechanisms import AnswerError, Categories, Domain, ParameterError, YesNo
+from ...transcripts import brief
 from ..datafiles import name_key
 from ..parameters import labels_or_numbers, split
 from ..surveys import SurveyOptions
@@ -52,7 +53,7 @@ def request_of(
     categories: Iterable[Any] | None,
     yes: Any,
     no: Any,
-    covariates: str | Iterable[str],
+    covariates: str | Iterable[str] | None,
     missing: Any,
 ) -> Request:
     survey.check_apart([column])
@@ -82,11 +83,14 @@ def request_of(
     return Request(column, plan, survey, terms, options, missing)
 
 
-def _covariates(given: str | Iterable[str]) -> dict[str, Categories | None]:
+def _covariates(given: str | Iterable[str] | None) -> dict[str, Categories | None]:
+    wrong = ParameterError(f"--covariates must look like 'age,sex=F|M', not {brief(given)}.")
+    if hasattr(given, "keys"):  # its values would be dropped in silence
+        raise wrong
     try:
-        items = split(given) if isinstance(given, str) else given
+        items = split(given) if isinstance(given, str) else () if given is None else given
     except ValueError:
-        raise ParameterError(f"--covariates must look like 'age,sex=F|M', not {given!r}.") from None
+        raise wrong from None
     found: dict[str, Categories | None] = {}
     for item in items:
         name, sign, text = (part.strip() for part in str(item).partition("="))

@@ -114,6 +114,7 @@ def test_a_group_just_inside_what_the_design_allows_is_fitted():
         ("dose=0|1|2", r"3 is not one of the categories \(0, 1, 2\)"),
         ("sex", r"'F' is not a number.*\n.*'sex=A\|B'"),
         ("sex=F", r"two or more categories"),
+        ({"dose": [0, 1, 2, 3]}, "must look like"),
         ("dose,dose", "twice"),
         ("answer", "also"),
     ],
