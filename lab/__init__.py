@@ -1,19 +1,21 @@
 """What people run: the command line, data files, decoding, sweeps and plots."""
 
-import importlib
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._survey_runs import run_survey
     from .decoding import Decoded, Design, Regression, decode
     from .sweeps import Row, Sweep, SweepError, sweep
 
-__all__ = ["Decoded", "Design", "Regression", "Row", "Sweep", "SweepError", "decode", "sweep"]
-_DECODING = ("Decoded", "Design", "Regression", "decode")
+__all__ = ["Decoded", "Design", "Regression", "Row", "Sweep", "SweepError"]
+__all__ += ["decode", "run_survey", "sweep"]
+_HOMES = dict.fromkeys(["Decoded", "Design", "Regression", "decode"], ".decoding")
+_HOMES["run_survey"] = "._survey_runs"
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without numpy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = ".decoding" if name in _DECODING else ".sweeps"
-    return getattr(importlib.import_module(home, __name__), name)
+    return getattr(import_module(_HOMES.get(name, ".sweeps"), __name__), name)
