@@ -36,6 +36,7 @@ def main(arguments: list[str]) -> int:
         no=options.no,
         covariates=",".join(options.covariates) if options.covariates else None,
         missing=options.missing,
+        has_na=bool(options.na),
     )
     outputs = {"--table": (options.table, TABLE_SUFFIXES), "--plot": (options.plot, IMAGE_SUFFIXES)}
     check_outputs(outputs, inputs=[options.file], force=options.force)
@@ -48,6 +49,7 @@ def main(arguments: list[str]) -> int:
             layout=layout_of(options),
             domain=request.domains,
             multi=request.survey.multi,
+            fills_blanks=options.missing is not None,
         )
         warn(*sheet.notices)  # first, since a guess about the file may explain a refusal
         decoded = decode_columns(request, sheet, sheet.counts)

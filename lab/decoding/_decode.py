@@ -75,6 +75,7 @@ def decode(
     survey = SurveyOptions(
         by=by, where=where, weights=weights, person=person, multi=separator, level=level
     )
+    na = [na] if np.isscalar(na) else [] if na is None else list(na)
     request = request_of(
         str(column),
         design,
@@ -84,12 +85,12 @@ def decode(
         no=no,
         covariates=covariates,
         missing=missing,
+        has_na=bool(na),
     )
     if not len(table):
         raise DataError("There are no answers to decode.")
     if isinstance(counts, str) and name_key(counts) in map(name_key, request.columns):
         raise ParameterError(f"{counts!r} holds the counts, so it cannot have another use.")
-    na = [na] if np.isscalar(na) else [] if na is None else list(na)
     names = [column_called(name, table.columns) for name in request.columns]
     used = Table({name: blanked(table.columns[name], na) for name in names})
     return decode_columns(request, used, counts_of(table, counts))
@@ -165,14 +166,11 @@ def _regression(request: Request, answers: Array, rows: Rows) -> Regression:
 
 def _warnings(request: Request, sample: Sample, shares: Iterable[Estimate]) -> list[str]:
     said: list[str] = []
-    if sample.has_blank_answers:
-        given = {int(f(rows.answers)) for rows in sample.groups.values() for f in (np.min, np.max)}
-        if request.options or len(given) == 1:
-            meaning = "no to every option" if request.options else "no, as under a checkbox"
-            said.append(
-                f"People with an empty answer were left out. If it means {meaning}, these "
-                "shares are wrong: add --missing no."
-            )
+    if request.options and sample.has_blank_answers:
+        said.append(
+            "People with an empty answer were left out. If it means no to every option, these "
+            "shares are wrong: add --missing no."
+        )
     if any(share.high < 0 or share.low > 1 for share in shares):
         said.append(
             "An interval lies wholly outside 0 to 1, so the answers do not fit the design. Check "

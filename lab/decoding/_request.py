@@ -26,6 +26,7 @@ class Request:
     covariates: dict[str, Categories | None]
     options: Categories | None
     missing: Any
+    has_na: bool
 
     @property
     def columns(self) -> list[str]:
@@ -55,6 +56,7 @@ def request_of(
     no: Any,
     covariates: str | Iterable[str] | None,
     missing: Any,
+    has_na: bool,
 ) -> Request:
     survey.check_apart([column])
     spellings = YesNo(*(None if each is None else str(each) for each in (yes, no)))
@@ -80,7 +82,7 @@ def request_of(
             f"--covariates fits yes/no answers, but the design has {len(plan.categories)} "
             "categories. --by gives their shares in each group."
         )
-    return Request(column, plan, survey, terms, options, missing)
+    return Request(column, plan, survey, terms, options, missing, has_na)
 
 
 def _covariates(given: str | Iterable[str] | None) -> dict[str, Categories | None]:

@@ -95,8 +95,15 @@ def _answers(request: Request, source: Sheet | Table, rows: Array) -> Array:
     design, options, missing = request.design, request.options, request.missing
     if options is None:
         codes = _codes(_Columns(source), request.column, rows, design.code, "the design")
-        filler = _BLANK if missing is None else design.code(missing)
-        return np.where(codes == _BLANK, filler, codes)[:, None]
+        if missing is not None:
+            codes[codes == _BLANK] = design.code(missing)
+        if not request.has_na and design.spellings and (codes.min(), codes.max()) == (_BLANK, 0):
+            complaint = (
+                "an empty cell is ambiguous in a column where all others say yes. Add --missing no "
+                "if it is an unticked box, or --na '' to leave such people out."
+            )
+            raise _Columns(source).refusal(rows[codes.argmin()], request.column, complaint)
+        return codes[:, None]
     if spelled_as(options, missing) is None and spelled_as(YesNo(), missing) is False:
         missing = ()
     separator = request.survey.multi or ""

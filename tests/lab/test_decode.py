@@ -175,6 +175,19 @@ def test_a_third_answer_is_refused_until_it_is_called_blank(field):
     assert report["result"]["value"] == near(1 / 6)
 
 
+def test_a_checkbox_is_refused_until_its_blanks_are_explained(field):
+    write("a.csv", "id,answer 1,yes 2, 3, 4,yes")
+    line = "decode a.csv --column answer --design mirrored:0.75 --json"
+    assert "--missing no" in field(line, status=2).err
+    assert field(f"{line} --missing no").json["result"]["value"] == near(0.5)
+    assert field(f"{line} --na ''").json["skipped"] == 2
+
+
+def test_answers_that_the_design_cannot_give_bring_a_warning():
+    assert "do not fit the design" in str(decode(["yes", "no"], FORCED, counts=[50, 950]))
+    assert decode(["yes", "no"], FORCED, counts=[140, 860]).warnings == []
+
+
 def test_conditions_and_weights_follow_the_formula(field):
     write("a.csv", "wave,w,answer 1,9,yes 2,1,yes 2,3,no 2,2,yes 2,2,no")
     line = "decode a.csv --column answer --design mirrored:0.75 --where wave=2 --weights w --json"

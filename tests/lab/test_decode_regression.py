@@ -53,21 +53,38 @@ def test_a_weighted_fit_is_where_a_general_optimiser_finds_the_maximum(design, i
         return -np.average(np.log(chances), weights=table["weight"])
 
     best = optimize.minimize(loss, np.zeros(3), method="BFGS", jac="3-point", tol=1e-10)
-    values, _ = fitted(table, "age,sex=F|M", design, weights="weight")
+    values, errors = fitted(table, "age,sex=F|M", design, weights="weight")
     assert values == pytest.approx(best.x, abs=1e-6)
 
+    g, w = special.expit(x @ best.x), table["weight"]
+    m, h = if_no + (if_yes - if_no) * g, (if_yes - if_no) * g * (1 - g)
+    u = x.T * (w * (table["answer"] - m) * h / (m * (1 - m)))
+    bread = np.linalg.inv(x.T * (w * h**2 / (m * (1 - m))) @ x)
+    assert errors**2 == pytest.approx(np.diag(bread @ u @ u.T @ bread) * 1500 / 1499, rel=1e-5)
 
-def test_intervals_cover_the_true_coefficients_with_weights_and_two_rows_a_person():
-    samples, false_alarm, covered = 300, 1e-6, np.zeros(3)
+
+def test_intervals_cover_the_true_coefficients_with_weights_and_three_rows_a_person():
+    samples, false_alarm, covered = 150, 1e-6, np.zeros(3)
     for seed in range(samples):
-        # Everybody repeats their answer, so errors that ignored people would be √2 too small.
+        # Everybody repeats their answer, so errors that ignored people would be √3 too small.
         table = invented(seed, 600) | {"id": np.arange(600)}
-        table = {name: np.tile(cells, 2) for name, cells in table.items()}
+        table = {name: np.tile(cells, 3) for name, cells in table.items()}
         values, errors = fitted(table, "age,sex=F|M", weights="weight", person="id")
         covered += np.abs(values - [-0.5, 0.8, 0.6]) < 1.96 * errors
 
-    # True 95% intervals fail on 1 set of seeds in 10^6. Those too short would cover 250 times.
-    assert covered.min() >= stats.binom.ppf(false_alarm / 3, samples, 0.95) > 260
+    # True 95% intervals fail on 1 set of seeds in 10^6. Those too short would cover 111 times.
+    assert covered.min() >= stats.binom.ppf(false_alarm / 3, samples, 0.95) > 120
+
+
+def test_each_group_gets_the_fit_of_its_own_rows_without_those_with_a_blank():
+    table = invented(4, 900)
+    table["age"][:7] = np.nan
+    decoded = decode(table, FORCED, column="answer", covariates="age", by="sex")
+    men = {name: cells[7:][table["sex"][7:] == "M"] for name, cells in table.items()}
+    assert decoded.regression["M"].coefficients["age"].value == pytest.approx(
+        fitted(men, "age")[0, 1]
+    )
+    assert (decoded.skipped, decoded.groups["M"]) == (7, len(men["age"]))
 
 
 def test_repeating_some_peoples_rows_changes_nothing():
