@@ -138,10 +138,7 @@ def _numbers(source: Sheet | Table, name: str, rows: Array) -> Array:
         else:
             values = _Columns(source).numbers(name)[rows]
     except (DataError, DataFileError) as error:
-        error.add_note(
-            f"If the covariate has categories, list them: '{name}=A|B'. "
-            "--na leaves out those who gave no number."
-        )
+        error.add_note(f"If the covariate has categories, list them: '{name}=A|B'.")
         raise
     for row in rows[np.abs(values) > 1e150][:1]:
         raise _Columns(source).refusal(row, name, "a covariate must be finite, and below 1e150.")
