@@ -200,7 +200,6 @@ class Code:
         module, is_authors = _module_of(kind), self._is_authors(_module_of(kind))
         if module.startswith(f"{_PACKAGE}.mechanisms.") and attrs.has(kind):
             given = [field.name for field in attrs.fields(kind) if field.init]
-            given = given[:3] if kind.__name__ == "Estimate" else given  # as stored runs hashed it
             self._visit_all([getattr(value, name) for name in given], is_fixed)
             return
         is_array = hasattr(kind, "__array__") and hasattr(kind, "__len__") and np.ndim(value) > 0

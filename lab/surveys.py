@@ -20,6 +20,7 @@ from ._survey_options import Condition, SurveyOptions, add_survey_options, surve
 from .datafiles import Cells, DataFileError, Sheet, name_key
 
 __all__ = [
+    "Columns",
     "Condition",
     "Selection",
     "SurveyOptions",
@@ -60,7 +61,7 @@ def select(options: SurveyOptions, source: Any, counts: Any = None) -> Selection
 
     A sheet brings its own `counts`.
     """
-    columns = _Columns(source)
+    columns = Columns(source)
     counts = source.counts if isinstance(source, Sheet) else counts
     if counts is not None and options.person is not None:
         raise ParameterError(
@@ -124,7 +125,7 @@ def sets_of(
     A cell is text with `separator` between its items, or in Python a list or set. An empty
     list chooses nothing, but an empty text is no answer, unless `missing` stands in for it.
     """
-    columns = _Columns(source)
+    columns = Columns(source)
     values, codes = columns.coded(column)
     codes = codes[rows]
     chosen, empty = np.zeros((len(values), len(categories)), bool), np.zeros(len(values), bool)
@@ -144,7 +145,7 @@ def sets_of(
     return chosen[codes], empty[codes]
 
 
-class _Columns:
+class Columns:
     """A sheet's columns or a table's, by name in any case."""
 
     def __init__(self, source: Any) -> None:

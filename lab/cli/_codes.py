@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..inputs import Input
 
 _NINES = [10.0**digits - 1 for digits in range(2, 16)]
+_NEGATIVE_NINES = [-float(f"{nines:.0f}.{tail}") for nines in [9, *_NINES] for tail in (9, 99)]
 
 
 def refuse_codes(bound: Bound[Any], given: "Input", rows: Array | None) -> None:
@@ -29,8 +30,7 @@ def refuse_codes(bound: Bound[Any], given: "Input", rows: Array | None) -> None:
         low, high = (_own_end(bound, own, end, at, len(columns)) for end in ("low", "high"))
         values = np.asarray(column.arrays(slice(None) if rows is None else rows))
         outside = np.flatnonzero((values < low) | (values > high))
-        odd = values[outside].astype(float)
-        for found in outside[np.isin(np.abs(odd), _NINES) | ((odd < 0) & (low >= 0))][:1].tolist():
+        for found in outside[_is_like_a_code(values[outside].astype(float), low)][:1].tolist():
             place = given.sheet.locate(found if rows is None else int(rows[found]))
             code = f"{values[found]:.15g}"
             raise ParameterError(
@@ -38,6 +38,12 @@ def refuse_codes(bound: Bound[Any], given: "Input", rows: Array | None) -> None:
                 f"and looks like a code for no answer. To leave such people out, add --na {code}. "
                 "If it is a real value, add --clip to count it as the nearest bound."
             )
+
+
+def _is_like_a_code(values: Array, low: float) -> Array:
+    """A negative with other digits after its point, such as -3.72, was measured."""
+    is_round = (values == np.round(values)) | np.isin(values, _NEGATIVE_NINES)
+    return np.isin(np.abs(values), _NINES) | (is_round & (values < 0) & (low >= 0))
 
 
 def _own_end(bound: Bound[Any], domain: Bounds, end: str, at: int, columns: int) -> float:

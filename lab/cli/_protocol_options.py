@@ -83,7 +83,8 @@ def layout_of(options: argparse.Namespace) -> "Layout":
     from ..datafiles import Layout
 
     given = {name: getattr(options, name) for name in _READING if name != "na"}
-    return Layout(**given, na=tuple(options.na))
+    uncoded = tuple(getattr(options, name, None) for name in ("weights", "person"))
+    return Layout(**given, na=tuple(options.na), uncoded=uncoded)
 
 
 def _lines(text: str) -> tuple[int, int]:

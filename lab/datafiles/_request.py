@@ -22,6 +22,7 @@ class Layout:
         footer: How many rows at the end are not people. With 0, no row is taken for a total.
         decimal: The decimal mark, "." or ",".
         na: Texts that stand for an empty cell.
+        uncoded: The columns of weights and ids, in which 99 is no code, whatever `na` says.
     """
 
     encoding: str | None = None
@@ -31,6 +32,12 @@ class Layout:
     footer: int | None = None
     decimal: str | None = None
     na: tuple[str, ...] = ()
+    uncoded: tuple[str | None, ...] = ()
+
+    def na_in(self, column: str) -> tuple[str, ...]:
+        if name_key(column) not in (name_key(name) for name in self.uncoded if name):
+            return self.na
+        return tuple(text for text in self.na if (value := any_number(text)) is None or value < 0)
 
 
 ORDINARY = Layout()
@@ -90,12 +97,12 @@ class Request:
         domains = self.domain.values() if isinstance(self.domain, Mapping) else [self.domain]
         return any(isinstance(d, Categories | YesNo) and admits(d, cell) for d in domains)
 
-    def is_na(self, cell: str) -> bool:
+    def is_na(self, cell: str, codes: Sequence[str] | None = None) -> bool:
         """A code matches however it is spelled: -99 is also -99.0."""
         return any(
             name_key(text) == name_key(cell)
             or (is_number(text) and "," not in text + cell and any_number(text) == any_number(cell))
-            for text in self.layout.na
+            for text in (self.layout.na if codes is None else codes)
         )
 
 

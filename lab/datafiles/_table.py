@@ -197,7 +197,6 @@ def _read_sheet(
     sieve = Sieve(grid, header, body, request, wanted, None if counts is None else spans[counts][0])
     sieve.sift()
     kept, locate_in_body = sieve.kept, body.locate
-    na_numbers = [number for text in layout.na if (number := parse(text, ".")) is not None]
 
     def locate(row: int) -> str:
         return locate_in_body(int(np.flatnonzero(kept)[row]))
@@ -207,8 +206,9 @@ def _read_sheet(
             return f"{locate(row)}, column {name!r}"
 
         parts = [body.columns[at].keep(kept) for at in spans[name]]
-        if layout.na:
-            parts = [part.blanked(request.is_na, na_numbers) for part in parts]
+        if na := attrs.evolve(layout, uncoded=(*layout.uncoded, counts)).na_in(name):
+            numbers = [number for text in na if (number := parse(text, ".")) is not None]
+            parts = [part.blanked(lambda cell: request.is_na(cell, na), numbers) for part in parts]
         column = parts[0] if len(parts) == 1 else _joined(parts, multi, place)
         cells = Cells(column, place, grid.point_may_group, layout.decimal)
         if UNCALCULATED in cells.labels:

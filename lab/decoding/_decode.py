@@ -12,7 +12,7 @@ import numpy as np
 from ...actors import DataError
 from ...actors.data import Table, as_data
 from ...mechanisms import LEVEL, Array, Estimate, ParameterError, estimate_scores, z_of
-from ..datafiles import Sheet, name_key
+from ..datafiles import Layout, Sheet, name_key
 from ..surveys import SurveyOptions, column_called
 from ._regression import INTERCEPT, fit
 from ._request import Request, request_of
@@ -92,7 +92,8 @@ def decode(
     if isinstance(counts, str) and name_key(counts) in map(name_key, request.columns):
         raise ParameterError(f"{counts!r} holds the counts, so it cannot have another use.")
     names = [column_called(name, table.columns) for name in request.columns]
-    used = Table({name: blanked(table.columns[name], na) for name in names})
+    layout = Layout(na=tuple(map(str, na)), uncoded=(weights, person))
+    used = Table({name: blanked(table.columns[name], layout.na_in(name)) for name in names})
     return decode_columns(request, used, counts_of(table, counts))
 
 

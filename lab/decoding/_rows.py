@@ -12,7 +12,7 @@ from ...actors import DataError
 from ...actors.data import Coded, Data, Numbers, Table, distinct
 from ...mechanisms import AnswerError, Array, Categories, ParameterError, YesNo
 from ..datafiles import DataFileError, Sheet, is_missing, name_key
-from ..surveys import _Columns, column_called, select, sets_of  # pyright: ignore[reportPrivateUsage]
+from ..surveys import Columns, column_called, select, sets_of
 from ._designs import spelled_as
 from ._request import Request
 
@@ -60,7 +60,7 @@ class Sample:
 
 
 def sample_of(request: Request, source: Sheet | Table, counts: Array | None) -> Sample:
-    chosen, columns = select(request.survey, source, counts), _Columns(source)
+    chosen, columns = select(request.survey, source, counts), Columns(source)
     rows = chosen.rows
     answers = _answers(request, source, rows)
     covariates = {
@@ -94,7 +94,7 @@ def sample_of(request: Request, source: Sheet | Table, counts: Array | None) -> 
 def _answers(request: Request, source: Sheet | Table, rows: Array) -> Array:
     design, options, missing = request.design, request.options, request.missing
     if options is None:
-        codes = _codes(_Columns(source), request.column, rows, design.code, "the design")
+        codes = _codes(Columns(source), request.column, rows, design.code, "the design")
         if missing is not None:
             codes[codes == _BLANK] = design.code(missing)
         if not request.has_na and design.spellings and (codes.min(), codes.max()) == (_BLANK, 0):
@@ -102,7 +102,7 @@ def _answers(request: Request, source: Sheet | Table, rows: Array) -> Array:
                 "an empty cell is ambiguous in a column where all others say yes. Add --missing no "
                 "if it is an unticked box, or --na '' to leave such people out."
             )
-            raise _Columns(source).refusal(rows[codes.argmin()], request.column, complaint)
+            raise Columns(source).refusal(rows[codes.argmin()], request.column, complaint)
         return codes[:, None]
     if spelled_as(options, missing) is None and spelled_as(YesNo(), missing) is False:
         missing = ()
@@ -115,7 +115,7 @@ def _place(levels: Categories, value: Any) -> int:
     return levels.values.index(levels.parse(value))
 
 
-def _codes(columns: _Columns, name: str, rows: Array, code: Callable[[Any], int], of: str) -> Array:
+def _codes(columns: Columns, name: str, rows: Array, code: Callable[[Any], int], of: str) -> Array:
     values, places = columns.coded(name)
     places = places[rows]
     codes = np.full(len(values), _BLANK)
@@ -136,12 +136,12 @@ def _numbers(source: Sheet | Table, name: str, rows: Array) -> Array:
         if isinstance(column, Numbers) and column.array.ndim == 1:
             values = column.array[rows].astype(float)
         else:
-            values = _Columns(source).numbers(name)[rows]
+            values = Columns(source).numbers(name)[rows]
     except (DataError, DataFileError) as error:
         error.add_note(f"If the covariate has categories, list them: '{name}=A|B'.")
         raise
     for row in rows[np.abs(values) > 1e150][:1]:
-        raise _Columns(source).refusal(row, name, "a covariate must be finite, and below 1e150.")
+        raise Columns(source).refusal(row, name, "a covariate must be finite, and below 1e150.")
     return values
 
 
@@ -150,7 +150,7 @@ def counts_of(table: Table, counts: Any) -> Array | None:
     if counts is None:
         return None
     name = counts if isinstance(counts, str) else "counts"
-    values = _Columns(table if isinstance(counts, str) else {name: counts}).numbers(name)
+    values = Columns(table if isinstance(counts, str) else {name: counts}).numbers(name)
     if len(values) != len(table):
         raise ParameterError(f"There are {len(values):,} counts for {len(table):,} rows.")
     for row in np.flatnonzero(~((values >= 0) & (values == np.floor(values))))[:1].tolist():

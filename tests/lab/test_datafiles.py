@@ -292,7 +292,7 @@ def test_a_run_takes_many_numbers_with_an_empty_cell(tmp_path, capsys):
         assert main([*command, *options]) == 0
         report = json.loads(capsys.readouterr().out)
         assert report["users"] == 999 + len(filled)
-        assert report["truth"] == pytest.approx(np.clip(FLOATS[:999] + filled, 0, 9000).mean())
+        assert report["truth"] == pytest.approx(np.mean(FLOATS[:999] + filled))
 
 
 @pytest.mark.parametrize("first", ["(refused)", "[none]", "what?", "---"])

@@ -114,6 +114,12 @@ def test_spellings_and_their_order_do_not_change_the_share(yes, no, design, opti
     assert decode([no] * 16 + [yes] * 9, design, **options).result.value == near(0.28)
 
 
+def test_a_code_for_no_answer_does_not_blank_a_weight_or_an_id():
+    table = {"id": [98, 99, 100], "w": [99, 1, 1], "said": [1, 0, 99]}
+    decoded = decode(table, "mirrored:0.75", column="said", weights="w", person="id", na=99)
+    assert decoded.result.value == near((0.99 - 0.25) / 0.5)
+
+
 def test_forced_answers_take_any_labels():
     answers = ["never"] * 45 + ["once"] * 33 + ["often"] * 22
     for decoded, shares in [

@@ -25,6 +25,9 @@ FILES = {
     "incomes.csv": "income,n 7000,2400 20000,2400 36000,400 60000,4400 186100,400",
     "monkey.csv": "Respondent~ID,Do~you~smoke?,Pets,,Shift, ,Response,Cat,Dog,Day,Night "
     "101,Yes,Cat,,Day, 102,No,Cat,Dog,,Night 103,No,,,Day, 104,No,,Dog,Day, 105,,Cat,,,",
+    "nines.csv": "id,w,x 98,99,yes 99,1,no 100,1,99 101,-99,no",
+    "counted.csv": "x,n yes,99 no,101 99,5",
+    "measured.csv": "id,x,coded 1,-3.72,-99.9 2,5.72,1",
     "odd.csv": "id,g,w,x,age 1,a,1,yes,30 1,b,2,no,999 2,a,0,no,50 3,,1,yes,20",
 }
 PANEL = "share --data panel.csv --column smoker --where wave=2 --by region --weights weight"
@@ -62,6 +65,9 @@ def run(deniable):  # noqa: F811
             1,
             {"Cat": 0.75, "Dog": 0.5},
         ),
+        ("share --data nines.csv --column x --person id --weights w --na 99,-99", 2, 2, 0.99),
+        ("share --data counted.csv --column x --counts n --na 99", 200, 5, 0.495),
+        ("mean --data measured.csv --column x --low 0 --high 9", 2, 0, 1),
         (f"{ODD} --by g", 3, 1, {"a": 0.5, "b": 0}),
         (f"{ODD} --where g!=b --where w=1,2", 1, 1, 1),
     ],
@@ -77,6 +83,7 @@ def test_the_right_people_take_part_and_the_truth_matches(run, line, users, skip
     [
         ("mean --data codes.csv --column age --low 18 --high 90", ["line 4", "--na -99", "--clip"]),
         ("mean --data odd.csv --column age --low 0 --high 90", ["line 3", "--na 999"]),
+        ("mean --data measured.csv --column coded --low 0 --high 9", ["--na -99.9"]),
         ("vector-mean --data odd.csv --column age,w --low 0 --high 90,1e4", ["--na 999"]),
         ("quantile --data incomes.csv --counts n --low 0 --high 1e7 --q 0.99", ["168,000", "cdf"]),
         ("quantile --users 6000 --q 0.05", ["about 7,000 users", "only 6,000"]),
