@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
+# Compiled first, since many tests start a process, and some machines cache no bytecode by themselves.
+PACKAGES := actors audits lab mechanisms protocols transcripts
+
 .PHONY: demo test bench chromium
 
 demo: .venv/.product
@@ -10,10 +13,12 @@ test: .venv/.dev chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -q -n auto --dist loadgroup
 
 bench: .venv/.dev
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # The viewer's tests drive the system's browser.

@@ -261,9 +261,11 @@ def _print(
 ) -> None:
     transcript, fold = run.transcript, not options.all
     truth = None if comparison is None else comparison.truth
-    facts = {"Warning": _report.paragraphs(_warnings(run))} if run.notices else {}
+    facts: dict[str, str] = {}
     if isinstance(run.result, Estimate) and run.result.se is not None:
         facts["Std err"] = f"{run.result.se:.4g}"
+    if run.notices:
+        facts["Warning"] = _report.paragraphs(_warnings(run))
     if truth is not None:
         facts["Truth"] = _report.in_words(truth, fold=fold)
     if comparison is not None:
