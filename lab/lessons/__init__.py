@@ -3,7 +3,7 @@
 `teach` runs one. `diagram`, `plot`, `say`, `source`, `survey` and `table` are for the code in it.
 """
 
-from ._answers import Tally, read_answers
+from ._answers import Tally, read_answers, tally_of
 from ._cells import Cell, Lesson, LessonError, find_lesson, lessons
 from ._notebook import as_notebook
 from ._outputs import diagram, plot, say, source, survey, table
@@ -29,5 +29,6 @@ __all__ = [
     "source",
     "survey",
     "table",
+    "tally_of",
     "teach",
 ]

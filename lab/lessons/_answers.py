@@ -1,7 +1,8 @@
 """A class's yes/no answers, as people type them. What could be read in two ways is refused."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from ._cells import LessonError
 
@@ -44,6 +45,17 @@ def read_answers(text: str, *, is_part: bool = False) -> Tally:
     if not sum(tally) and not is_part:
         raise LessonError(f"There are no answers. {_HOW}")
     return tally
+
+
+def tally_of(answers: str | Iterable[Any]) -> Tally:
+    """Read a text, a list of answers, or a pair of counts such as `(12, 18)`."""
+    if isinstance(answers, str):
+        return read_answers(answers)
+    words = [str(answer) for answer in answers]
+    is_pair = len(words) == 2 and all(map(str.isdecimal, words))
+    if is_pair and (isinstance(answers, tuple) or not {*words} <= {"0", "1"}):
+        return read_answers(f"{words[0]} yes, {words[1]} no")
+    return read_answers(" ".join(words))
 
 
 def _count(digits: str) -> int:

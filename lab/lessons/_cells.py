@@ -8,14 +8,17 @@ all that follows it up to the next heading, solves an exercise.
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import attrs
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 Kind = Literal["prose", "worded", "code", "check"]
 
-_BLOCK = re.compile(r"^```(.*)\n((?s:.*?))^```[ \t]*$", re.M)
+_NESTED_BLOCK = re.compile(r"^[\W\d]*?(```|~~~)[^`\n]*(py|solution)[^`\n]*$", re.M | re.I)
 _BLANK = re.compile(r"\{\{(.+?)\}\}")
 _OPENING = re.compile(r"\s*# (.+)\n\s*\n((?:.+\n?)+)")
 _KINDS: dict[str, Kind] = {"python": "code", "python solution": "code", "python check": "check"}
@@ -58,7 +61,7 @@ class Lesson:
             raise LessonError(f"{path} must open with '# Title', an empty line and a summary.")
         numbered = re.fullmatch(r"(\d+)-(.+)", path.stem)
         number, name = (int(numbered[1]), numbered[2]) if numbered else (None, path.stem)
-        cells = tuple(_cells(path, text, opening.start(2)))
+        cells = tuple(_cells(path, text))
         return cls(path, number, name, opening[1], " ".join(opening[2].split()), cells)
 
 
@@ -82,33 +85,51 @@ def find_lesson(name: str) -> Lesson:
     )
 
 
-def _cells(path: Path, text: str, start: int) -> Iterator[Cell]:
+def _cells(path: Path, text: str) -> Iterator[Cell]:
     is_solution = False
-    for kind, body, at in _pieces(text, start):
-        line = text.count("\n", 0, at) + 1
-        if kind in _KINDS:
+    for block, line, source in [*_blocks(text)][1:]:  # the first is the title
+        if block.type == "fence" and (kind := _kind_of(block, source, f"{path}:{line}")):
             is_solution |= kind == "python solution"
-            yield Cell(_KINDS[kind], body, line, is_solution)
-        elif kind.startswith("python"):
-            raise LessonError(f"{path}:{line - 1}: a block is one of: {', '.join(_KINDS)}.")
-        elif kind == "paragraph" and body.startswith("```"):
-            raise LessonError(f"{path}:{line}: this block is never closed with ```.")
-        elif kind == "paragraph" and _BLANK.search(body):
-            yield Cell("worded", _saying(body), line, is_solution)
+            yield Cell(_KINDS[kind], block.content.rstrip(), line + 1, is_solution)
+            continue
+        is_solution &= block.type != "heading_open"
+        if block.type != "fence":
+            _check_prose(source, path, line)
+        if block.type != "fence" and _BLANK.search(source):
+            yield Cell("worded", _saying(source), line, is_solution)
         else:
-            is_solution &= not body.startswith("#")
-            yield Cell("prose", body, line, is_solution)
+            yield Cell("prose", source, line, is_solution)
 
 
-def _pieces(text: str, start: int) -> Iterator[tuple[str, str, int]]:
-    """Paragraphs and fenced blocks, each with its kind and its place in the text."""
-    for block in [*_BLOCK.finditer(text, start), None]:
-        prose = text[start : block.start() if block else None]
-        for paragraph in re.finditer(r"(?:^.*\S.*\n?)+", prose, re.M):
-            yield "paragraph", paragraph[0].rstrip(), start + paragraph.start()
-        if block:
-            kind, start = " ".join(block[1].split()), block.end()
-            yield kind, block[2 if kind.startswith("python") else 0].rstrip(), block.start(2)
+def _blocks(text: str) -> Iterator[tuple[Token, int, str]]:
+    """The outermost blocks, each with its first line, counted from 1, and its text."""
+    tokens, lines = MarkdownIt("commonmark", {"html": False}).parse(text), text.split("\n")
+    starts = {token.map[0]: token for token in tokens if token.level == 0 and token.map}
+    for start, end in pairwise([*starts, len(lines)]):
+        yield starts[start], start + 1, "\n".join(lines[start:end]).rstrip()
+
+
+def _kind_of(fence: Token, source: str, place: str) -> str | None:
+    """One of `_KINDS`, or `None` for a block that is only shown."""
+    if not re.search(rf"\n *{fence.markup}+ *$", source, re.M):
+        raise LessonError(f"{place}: this block is never closed with {fence.markup}.")
+    kind = re.sub(r"^py(thon)?3?\b", "python", " ".join(fence.info.lower().split()))
+    if kind not in _KINDS and re.search("^python|solution", kind):
+        raise LessonError(f"{place}: a block is one of: {', '.join(_KINDS)}.")
+    return kind if kind in _KINDS else None
+
+
+def _check_prose(source: str, path: Path, line: int) -> None:
+    """Shown as it stands, each of these would mislead, or give a solution away."""
+    rest = _BLANK.sub("", source)
+    for found, complaint in (
+        (_NESTED_BLOCK.search(rest), "Python inside a list or quote is not run. Unindent it."),
+        (re.search(r"\{\{", rest), "this {{ is not closed with }} on its line."),
+        (re.search(r"!\[.*\]\(", rest), "a lesson cannot show an image. Use a link, or plot()."),
+    ):
+        if found:
+            at = line + rest.count("\n", 0, found.end())
+            raise LessonError(f"{path}:{at}: {complaint}")
 
 
 def _saying(paragraph: str) -> str:

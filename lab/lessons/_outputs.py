@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -188,11 +188,15 @@ def _summarized(code: str) -> str:
 
 def _column(values: Sequence[Any]) -> list[str]:
     places = 1 if any(isinstance(value, float) and abs(value) >= 10 for value in values) else 3
+    has_commas = any(type(value) is int and abs(value) >= 10_000 for value in values)  # not years
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
-            return f"{value:,.{places}f}"
-        return spelled(value) if type(value) is int else "-" if value is None else str(value)
+            is_tiny = 0 < abs(value) < 10**-places
+            return f"{value:.2g}" if is_tiny else f"{value:,.{places}f}"
+        if has_commas and type(value) is int:
+            return spelled(value)
+        return "-" if value is None else str(value)
 
     return [*map(cell, values)]
 
@@ -219,7 +223,8 @@ def _lines(columns: Mapping[str, Sequence[Any]], path: Path) -> None:
     across, *names = columns
     with drawing(path, 5.6, 3.6) as figure:
         axes = figure.subplots()
-        for name, colour, marker in zip(names, COLOURS, "osD^vPX", strict=False):
+        # Markers outnumber colours, so that a colour comes round again with another marker.
+        for name, colour, marker in zip(names, cycle(COLOURS), cycle("osD^vPX*<>h")):
             axes.plot(columns[across], columns[name], color=colour, marker=marker, label=name)
         axes.set(xlabel=across, ylim=(min(0, *axes.get_ylim()), None))
         if all(type(value) is int for value in columns[across]):

@@ -23,6 +23,7 @@ from deniable.lab.lessons import (
     read_answers,
     say,
     source,
+    table,
     teach,
 )
 from deniable.protocols.local import share
@@ -219,6 +220,45 @@ def test_prose_follows_the_run_and_keeps_its_other_signs(deniable):
     assert 'In {0, 1}, "a\\b" is 1. Or 42.0 "so"' in deniable("lesson mine.md").out
 
 
+@pytest.mark.parametrize("kind", ["py solution", "Python solution", " python3  SOLUTION"])
+@pytest.mark.parametrize("fence", ["```", "~~~~"])
+def test_a_handout_holds_every_exercise_and_no_solution(deniable, kind, fence):
+    own(f"## One\n{fence}{kind}\nsecret = 41\n{fence}\nSo {{{{secret + 1}}}}.\n## Two\nTry this.")
+    handout, solved = deniable("lesson mine.md").out, deniable("lesson mine.md --solutions").out
+    assert ("secret" in handout, "So " in handout, "Try this." in handout) == (False, False, True)
+    assert "So 42." in solved
+
+
+def test_a_table_keeps_small_numbers_and_years(capsys):
+    table({"year": [2023, 2024], "users": [500, 20_000], "error": [12.5, 0.004]})
+    assert capsys.readouterr().out.split()[3:] == ["2023", "500", "12.5", "2024", "20,000", "0.004"]
+
+
+def test_a_plot_draws_every_series(deniable):
+    columns = {"x": [1, 2]} | {f"series {n}": [n, n + 1] for n in range(9)}
+    own(f"```python\nfrom deniable.lab.lessons import plot\nplot({columns}, 'Nine.')\n```")
+    *_, done = teach(find_lesson("mine.md"))
+    assert "series 8" in done.outputs[0].svg()
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        (12, 18),
+        [12, 18],
+        "12 of 30",
+        ["y"] * 12 + ["no"] * 18,
+        [True] * 12 + [False] * 18,
+        [1] * 12 + [0] * 18,
+    ],
+)
+def test_the_class_flips_real_coins_whatever_epsilon_the_lesson_uses(answers):
+    settings = {"epsilon": lambda: 0.5, "class_answers": lambda: answers}
+    cells = teach(find_lesson("1"), settings=settings)
+    said = (output.text for done in cells for output in done.outputs or ())
+    assert "**30%**" in next(text for text in said if "your class" in text)  # 2p - ½
+
+
 def test_only_tests_run_the_checks(deniable):
     own("```python check\nassert 1 > 2\n```")
     assert "assert" not in deniable("lesson mine.md --solutions").out
@@ -233,6 +273,11 @@ def test_only_tests_run_the_checks(deniable):
         ("It is {{absent}}.", "at mine.md:5"),
         ("```python\nx = 1", "mine.md:5: this block is never closed"),
         ("```python answer\nx = 1\n```", "mine.md:5: a block is one of"),
+        ("```solution\nx = 1\n```", "mine.md:5: a block is one of"),
+        ("1. Do it.\n\n   ```python solution\n   x = 1\n   ```", "mine.md:7: Python inside a list"),
+        ("> ```py\n> x = 1\n> ```", "mine.md:5: Python inside a list or quote"),
+        ("It is\n{{1 + 1}.", "mine.md:6: this {{ is not closed"),
+        ("![A tree](tree.png)", "mine.md:5: a lesson cannot show an image"),
     ],
 )
 def test_a_fault_in_a_lesson_names_its_line(deniable, text, message):
