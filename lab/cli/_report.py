@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ...actors import Survey
 from ...mechanisms import Estimate
 from ...transcripts import Foreign, Transcript, brief, counted, plain
+from ..catalogue import result_of
 from ..layout import WIDTH, labelled, tabulated, wrapped
 from ..results import interval_name, is_estimates, offers, table_of
 
@@ -88,6 +90,17 @@ def result_lines(
             lines[-1] += " Projected: the nearest shares that add up to 1."
     more = {label: text for label, text in more.items() if label != "Truth" or "truth" not in table}
     return [*lines, "", *labelled(more)] if more else lines
+
+
+def recorded_result(transcript: Transcript, more: dict[str, str], *, fold: bool) -> list[str]:
+    """`result_lines` for what a transcript holds."""
+    if transcript.cut:
+        return labelled({"Result": "none", **more})
+    if type(result := result_of(transcript)) is not type(transcript.result):
+        with suppress(Exception):  # fields of another version may make words, but no table
+            return result_lines(result, None, more, fold=fold)
+    domain, groups = transcript.domain, groups_of(transcript)
+    return result_lines(transcript.result, domain, more, fold=fold, groups=groups)
 
 
 def groups_of(transcript: Transcript) -> dict[Any, int]:

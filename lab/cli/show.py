@@ -2,15 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 
 from ...transcripts import Event, Transcript, brief, name_of
 from ...transcripts.records import Address
-from ..catalogue import result_of
 from ..parameters import integer
 from . import _report
-from ._output import counted, labelled, say
+from ._output import counted, say
 from ._parser import Parser, checked
 
 _FIRST_EVENTS, _LAST_EVENTS = 30, 10
@@ -68,13 +66,7 @@ def _summary(transcript: Transcript, *, fold: bool) -> list[str]:
     if header.latency or header.dropout:
         facts["Network"] = f"latency {header.latency:g} s, dropout {header.dropout:g}"
     facts["Digest"] = transcript.digest
-    if transcript.cut:
-        return labelled({"Result": "none", **facts})
-    if type(result := result_of(transcript)) is not type(transcript.result):
-        with suppress(Exception):  # fields of another version may make words, but no table
-            return _report.result_lines(result, None, facts, fold=fold)
-    domain, groups = transcript.domain, _report.groups_of(transcript)
-    return _report.result_lines(transcript.result, domain, facts, fold=fold, groups=groups)
+    return _report.recorded_result(transcript, facts, fold=fold)
 
 
 def timeline(events: Iterable[Event], *, fold: bool) -> Iterator[str]:

@@ -19,7 +19,7 @@ from ._output import say
 from ._parser import Parser, checked
 from ._progress import progress
 from ._protocol_options import scripts_print_aside
-from ._report import caveat_lines
+from ._report import caveat_lines, recorded_result
 
 
 def main(arguments: list[str]) -> int:
@@ -62,6 +62,11 @@ def main(arguments: list[str]) -> int:
             View(t, users=options.user, rounds=options.rounds, result=result_of(t))
             for t in transcripts
         ]
+        if is_page:
+            views = [
+                attrs.evolve(view, lines=recorded_result(view.transcript, {}, fold=True))
+                for view in views
+            ]
         if is_page and not options.no_audit:
             views = _audited(views, options.script)
         if len({transcript.protocol for transcript in transcripts}) < len(views):

@@ -259,6 +259,18 @@ def test_the_class_flips_real_coins_whatever_epsilon_the_lesson_uses(answers):
     assert "**30%**" in next(text for text in said if "your class" in text)  # 2p - ½
 
 
+@pytest.mark.parametrize(
+    ("name", "edit", "words"),
+    [
+        ("3", {"grid": lambda: {"bits": [4], "method": ["haar", "weights"]}}, "numbers of 4 bits"),
+        ("5", {"exponents": lambda: [1, 9]}, "at depth 2^9"),
+    ],
+)
+def test_a_lesson_follows_an_edited_parameter(name, edit, words):
+    cells = teach(find_lesson(name), settings=edit)
+    assert any(words in squeezed(output.text) for done in cells for output in done.outputs or ())
+
+
 def test_only_tests_run_the_checks(deniable):
     own("```python check\nassert 1 > 2\n```")
     assert "assert" not in deniable("lesson mine.md --solutions").out

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -75,3 +76,35 @@ def test_bad_input_is_explained_and_writes_nothing(deniable, line, message):
     deniable("run share --users 50 --out s.dnt")
     assert message in deniable(f"view {line}", status=2).err
     assert not list(Path().glob("*.html"))
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "heavy-hitters --users 30000 --epsilon 4",
+        "attributes --users 300",
+        "l1-sample --samples 20",
+        "sketch --users 300",
+        "share-over-time --users 3000",
+    ],
+)
+def test_the_page_holds_the_figures_that_show_prints(deniable, run):
+    deniable(f"run {run} --seed 1 --out r.dnt")
+    shown = deniable("show r.dnt").out.partition("Privacy")[0]
+    shown = re.sub(r"Parameters .*(\n +.*)*", "", shown.split("\n", 1)[1])
+    deniable("view r.dnt --no-audit")
+    card = re.search('dnv-result">(.*?)</section>', read("r.html"), re.S)[1]
+    figures = re.findall(r"\d+\.\d{4}|\d+(?=[,\]]\s)", shown)
+    assert len(figures) > 10
+    assert [figure for figure in figures if figure not in card] == []
+
+
+def test_the_page_counts_only_the_messages_that_arrived(deniable):
+    deniable("run secure-sum --users 200 --dropouts 100 --dropout 0.3 --seed 3 --out r.dnt")
+    senders = re.findall(
+        r"user (\d+) sends server-1", deniable("show r.dnt --as server-1 --all").out
+    )
+    heard = sum(int(user) >= 4 for user in senders)  # the first four have lanes of their own
+    deniable("view r.dnt --no-audit")
+    assert 100 < heard < 180
+    assert f'"{heard} private messages ({196 - heard} lost)"' in read("r.html")

@@ -159,6 +159,23 @@ def test_a_message_opens_and_its_link_leads_back_to_it(visit, thrice):
     expect(tab.locator(".dnv-detail")).to_contain_text(f"users 4–39: {yes} yes, {36 - yes} no")
 
 
+def test_a_link_gives_the_same_figures_again(visit, thrice):
+    tab = visit(page(View(thrice, audit=audit(thrice))), "#as=1")
+    tab.locator(f"{ARROWS} > rect").first.click()
+    spent = tab.locator(".dnv-spent strong")
+    expect(spent).to_have_text(f"ε = {3 * math.log(3):.6g}")
+    tab.reload()
+    expect(spent).to_have_text(f"ε = {3 * math.log(3):.6g}")
+    assert detail(tab)["Place"] == "record 0, in round 1"
+
+
+def test_a_record_among_several_stays_open_in_another_view(visit):
+    ring = example("ring").ring_mean(epsilon=1.0).run([1] * 100).transcript
+    tab = visit(page(ring), "#record=103")
+    tab.select_option(".dnv-as", "")
+    assert "record=103" in tab.url
+
+
 def test_the_diagram_scrolls_to_the_round_at_hand(visit):
     transcript = example("median").median(epsilon=1.0, high=2**40).run(range(50)).transcript
     tab = visit(page(transcript), "#round=30")

@@ -146,7 +146,7 @@ class Diagram:
         lines = [band.name] if first == last else band.name.split()
         if first < last > 999:
             lines = ["rounds", f"{first:,} to", f"{last:,}"]
-        return [*lines, f"{band.time:.3g} s"] if band.time else lines
+        return [*lines, f"{band.time:.3g} s"] if band.time >= 0.001 else lines
 
     def _band(self, place: int, band: Band, name: list[str]) -> tuple[str, str]:
         top = self._y

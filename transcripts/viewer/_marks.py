@@ -44,7 +44,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        lost = f" ({self.lost:,} lost)" if self.lost else ""
+        lost = _lost(self.lost)
         if self.kind == "open" or (self.records <= 1 and not self.lost and not self.private):
             return self.whole.label
         if self.records == 1 and not (self.private and self.kind == "answer"):
@@ -65,8 +65,12 @@ class Row:
 
     def label_of(self, arrow: Arrow) -> str:
         if arrow.records > 1:
-            return self.counted(arrow.count + arrow.lost)
+            return self.counted(arrow.count) + _lost(arrow.lost)
         return (arrow.parts or arrow.replies)[0].label
+
+
+def _lost(count: int) -> str:
+    return f" ({count:,} lost)" if count else ""
 
 
 @attrs.define(eq=False)

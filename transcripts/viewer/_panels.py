@@ -115,7 +115,9 @@ def result(view: View) -> str:
     lines = _captions.result_lines(shown, 240)
     if len(lines) == 1 and len(lines[0]) <= 24:
         return card("result", "Result", f"<p><b>{escape(lines[0])}</b></p>")
-    if len(lines) > _MOST_LINES:
+    if view.lines:
+        lines = [printable(line[:1000]) for text in view.lines for line in text.split("\n")]
+    elif len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [f"… and {len(lines) - _MOST_LINES + 1:,} more lines"]
     return card("result", "Result", "<pre>{}</pre>".format(escape("\n".join(lines))))
 
@@ -137,7 +139,7 @@ def _estimates(named: Mapping[Any, Estimate]) -> str:
 
     rows = "".join(
         f'<tr title="{e.low:.4g} to {e.high:.4g}"><th scope="row">'
-        f"{escape(printable(name[:60]) if isinstance(name, str) else brief(name, 60))}</th>"
+        f"{escape(printable(name[:1000]) if isinstance(name, str) else brief(name, 1000))}</th>"
         f'<td>{e.value:.{decimals}f}</td><td><i style="--dnv-zero:{at(0)};--dnv-low:{at(e.low)};'
         f'--dnv-high:{at(e.high)};--dnv-value:{at(e.value)}"></i></td></tr>'
         for name, e in pairs

@@ -66,6 +66,8 @@ class View:
         users: Rows who get lanes of their own, however large the run.
         rounds: The rounds to unfold, such as `range(500, 520)`. The others fold into two ranges.
         result: The live result, which may word itself better than the recorded one.
+        lines: The result laid out in lines, as `deniable show` prints it, for the page to show
+            where it has no picture of its own.
     """
 
     transcript: Transcript
@@ -74,6 +76,7 @@ class View:
     users: tuple[int, ...] = attrs.field(default=(), converter=_rows, kw_only=True)
     rounds: range | None = attrs.field(default=None, kw_only=True)
     result: Any = attrs.field(default=None, kw_only=True)
+    lines: Sequence[str] = attrs.field(default=(), kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         given: Any = self.transcript

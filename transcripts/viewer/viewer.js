@@ -210,7 +210,9 @@
 
     seeAs(keys) {
       this.coalition = distinct(keys).map((key) => this.run.actors.get(key)).filter(Boolean);
+      const { record } = this;
       this.choose(this.chosen);
+      if (this.holding(record).some((arrow) => this.chosen.includes(arrow))) this.record = record;
       this.showView();
       this.changed();
     }
@@ -247,6 +249,8 @@
       for (const name of ["record", "part", "round", "as"]) fields.delete(this.field(name));
       if (record !== null) fields.set(this.field("record"), record);
       else if (this.position < this.end) fields.set(this.field("round"), this.run.bands[this.position - 1]?.first ?? 0);
+      // A user's figures follow the position, which a record alone would put at its round.
+      if (record !== null && this.position === this.end && this.coalition.some((actor) => actor.person)) fields.set(this.field("round"), "end");
       const arrows = this.holding(record);
       if (this.chosen.length === 1 && arrows.length > 1) fields.set(this.field("part"), arrows.indexOf(this.chosen[0]));
       for (const key of this.keys()) fields.append(this.field("as"), key);
@@ -274,6 +278,7 @@
       const stranger = keys.find((key) => !this.run.actors.has(key));
       let notice = stranger ? `This page holds no view of “${stranger}”. deniable view --user ROW adds a user's.` : "";
       if (record >= 0) notice = this.find(record, part) || notice;
+      if (fields.get(this.field("round")) === "end") this.position = this.end;
       this.showView();
       this.show(notice);
       if (this.name && (record >= 0 || round >= 0)) this.root.scrollIntoView({ block: "nearest" });
@@ -289,7 +294,8 @@
         return "";
       }
       if (record >= this.run.records) return `There is no record ${record}: this run has ${number(this.run.records)}, counted from 0.`;
-      if (this.coalition.length && this.run.facts.has(record)) return `Record ${record} is not in this view.`;
+      const mayHide = (arrow) => this.seen(arrow)?.more > 0 && arrow.parts.some((part) => part.record === record);
+      if (this.coalition.length && this.run.facts.has(record) && !this.order.some(mayHide)) return `Record ${record} is not in this view.`;
       const place = this.run.bands.findIndex(({ from, to }) => from <= record && record < to);
       if (place >= 0) this.position = place + 1;
       return `Record ${record} is folded away on this page. deniable view --rounds FIRST-LAST unfolds a range of rounds.`;
