@@ -92,8 +92,10 @@ class BoxMean(Randomizer[list[Estimate]]):
         return (chosen * self.each.outputs + said).astype(np.min_scalar_type(self._outputs))
 
     def log_likelihood(self, reports: Array, codes: Array) -> Array:
-        chosen, said = np.divmod(reports.astype(np.int64), self.each.outputs)
-        return np.log(self.each.chances(said[..., None], codes.T[chosen])).sum(axis=1)
+        distinct, places = np.unique(reports, return_inverse=True)
+        chosen, said = np.divmod(distinct.astype(np.int64), self.each.outputs)
+        logs = np.log(self.each.chances(said[:, None], codes.T[chosen]))
+        return logs[places.reshape(reports.shape)].sum(axis=1)
 
     def show(self, reports: Array) -> Array:
         return np.stack(np.divmod(reports.astype(np.int64), self.each.outputs), axis=-1)

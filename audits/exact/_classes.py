@@ -7,6 +7,8 @@ import numpy as np
 from ...mechanisms import Array
 from ._turns import Turn
 
+_MOST_COLUMNS = 8  # wider reports seldom repeat
+
 
 class Classes:
     """Users who are alike so far share a label, so that one of them can stand for all."""
@@ -65,12 +67,14 @@ def history_classes(turns: Sequence[Turn], users: int) -> tuple[Array, Array]:
     for turn in turns:
         said, size = turn.reports(), len(turn.rows)
         heard, reports = said or (np.zeros(size, bool), np.zeros(size, bool))
-        if reports.ndim > 1 or reports.dtype.kind not in "bu" or reports.itemsize > 4:
+        is_wide = reports.size > _MOST_COLUMNS * size
+        if is_wide or reports.dtype.kind not in "bu" or reports.itemsize > 4:
             classes.split(turn, np.arange(size), size)
             continue
-        bound = 2 if reports.dtype == bool else int(reports.max()) + 1
-        if heard is None:
-            classes.split(turn, reports, bound)
-        else:
-            classes.split(turn, np.where(heard, reports.astype(np.int64), bound), bound + 1)
+        for column in reports.reshape(size, reports.size // max(size, 1)).T:
+            bound = 2 if column.dtype == bool else int(column.max()) + 1
+            if heard is None:
+                classes.split(turn, column, bound)
+            else:
+                classes.split(turn, np.where(heard, column.astype(np.int64), bound), bound + 1)
     return classes.representatives()

@@ -111,11 +111,10 @@ class Reader:
         steps = np.where(bits, 1, -1) * (1 if heard is None else heard[:, None])
         leads = self._count(turn, "lead", positions, steps)
         weight = math.log1p(-memo.flip_probability) - math.log(memo.flip_probability or 1e-300)
-        old, new = (
-            np.logaddexp(weight * lead, 0) - np.logaddexp(weight * lead, memo.epsilon)
-            for lead in (leads - steps, leads)
-        )
-        return (new - old).T
+        least = leads.min(initial=0) - 1  # leads take few values, so each is weighed once
+        odds = weight * np.arange(least, leads.max(initial=0) + 2)
+        logs = np.logaddexp(odds, 0) - np.logaddexp(odds, memo.epsilon)
+        return (logs[leads - least] - logs[leads - steps - least]).T
 
 
 def first_places(positions: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ MOST_VALUES = 1 << 14
 FEW_VALUES = 8
 """So many values are always shown one by one."""
 _MOST_CALLS = 3_000_000
+_ROWS_A_CALL = 4096
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -130,13 +132,19 @@ class Universe:
         return tables if len(tables) == 1 else tables[which]
 
     def _own(self, question: Question[...], mechanism: Randomizer[Any], places: Array) -> Array:
-        own = {
-            name: _picked(value.values, places)
-            for name, value in question.parameters.items()
-            if type(value) is Each
-        }
-        answers = [_answer(question, mechanism, [v] * len(places), own) for v in self._spelled_out]
-        return np.stack(answers, axis=1)
+        answers: list[Array] = []
+        step = max(1, _ROWS_A_CALL // max(1, len(places)))
+        for start in range(0, len(self._spelled_out), step):
+            values = self._spelled_out[start : start + step]
+            own = {
+                name: _picked(value.values, np.tile(places, len(values)))
+                for name, value in question.parameters.items()
+                if type(value) is Each
+            }
+            data = [*chain.from_iterable([value] * len(places) for value in values)]
+            codes = _answer(question, mechanism, data, own)
+            answers.append(codes.reshape(len(values), len(places), *codes.shape[1:]))
+        return np.ascontiguousarray(np.concatenate(answers).swapaxes(0, 1))
 
 
 def as_bytes(rows: Array) -> list[bytes]:

@@ -322,3 +322,23 @@ def test_a_loss_between_the_points_of_a_grid_is_not_missed():
 
     found = audit(narrow().run([1]).transcript, narrow)
     assert (found.realised, found.joint, found.is_exact) == (3, 3, False)
+
+
+def test_users_are_taken_for_alike_only_if_every_entry_of_their_reports_is():
+    @question
+    def thresholds(value):
+        return [value >= 1, value >= 2, value >= 3]
+
+    @protocol(model="noninteractive", domain=range(4))
+    async def steps(analyst):
+        await analyst.ask(analyst.users, thresholds(), RandomizedResponse(1.0))
+
+    for seed in range(12):
+        transcript = steps().run([0, 1, 2, 3], seed=seed).transcript
+        said = list(transcript.events())[1].value.values
+        truths = np.arange(4)[:, None] >= np.arange(1, 4)
+        agreements = (said[:, None, :] == truths).sum(axis=2)
+        each_entry = audit(transcript).compositional / 3
+        assert audit(transcript).realised == pytest.approx(
+            each_entry * np.ptp(agreements, axis=1).max()
+        )
