@@ -111,8 +111,8 @@ class Reader:
         steps = np.where(bits, 1, -1) * (1 if heard is None else heard[:, None])
         leads = self._count(turn, "lead", positions, steps)
         weight = math.log1p(-memo.flip_probability) - math.log(memo.flip_probability or 1e-300)
-        least = leads.min(initial=0) - 1  # leads take few values, so each is weighed once
-        odds = weight * np.arange(least, leads.max(initial=0) + 2)
+        least = int(leads.min(initial=0)) - 1  # leads take few values, so each is weighed once
+        odds = weight * np.arange(least, int(leads.max(initial=0)) + 2)
         logs = np.logaddexp(odds, 0) - np.logaddexp(odds, memo.epsilon)
         return (logs[leads - least] - logs[leads - steps - least]).T
 
