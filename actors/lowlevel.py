@@ -3,6 +3,7 @@
 from typing import Any, TypeVar, Unpack
 
 from ..mechanisms import ParameterError
+from ._code import Code
 from ._options import Options, Settings
 from ._protocol import Bound
 from ._results import Run
@@ -10,7 +11,7 @@ from ._run import Auditing, Launch
 from ._scheduler import off_loop, script_line
 from .devices import Intercept, Passage
 
-__all__ = ["Intercept", "Passage", "run_for_audit", "script_line"]
+__all__ = ["Code", "Intercept", "Passage", "run_for_audit", "script_line"]
 
 R = TypeVar("R")
 

@@ -6,12 +6,13 @@ protocols that have it. Trials run on sample data, or on rows drawn from --data.
 
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ...actors import Protocol
 from ...transcripts.export import TABLE_SUFFIXES
+from ..catalogue import load
 from ..parameters import integer, parameters_of, real, variations
 from ..plots import IMAGE_SUFFIXES
 from ..sweeps import DEFAULT_MAX_USERS, DEFAULT_TRIALS, Spelled, Sweep, sweep
@@ -48,11 +49,20 @@ def main(arguments: list[str]) -> int:
     check_data_options(options)
     if options.max_users is not None and options.target_error is None:
         raise UsageError("--max-users bounds the search of --target-error. Did you mean --users?")
+    if options.resume and not options.out:
+        raise UsageError("--resume goes on from the rows in --out, so name that file too.")
+    metrics = ["aborts", *(each.rpartition(":")[2] for each in options.metric)]
+    if len({*metrics}) < len(metrics):
+        raise UsageError("Each --metric needs a name of its own, other than aborts.")
+    if options.plot_metric and (not options.plot or options.plot_metric not in metrics):
+        raise UsageError(f"--plot-metric needs --plot, and one of: {', '.join(metrics)}.")
     outputs = {
-        "--out": (options.out, (*TABLE_SUFFIXES, ".json")),
+        "--out": (options.out, (*TABLE_SUFFIXES, ".json", ".tex")),
         "--plot": (options.plot, IMAGE_SUFFIXES),
     }
-    check_outputs(outputs, inputs=[options.data, *names], force=options.force)
+    inputs = [options.data, options.scripts, *options.metric, *names]
+    check_outputs(outputs, inputs=inputs, force=options.force or options.resume)
+    check_outputs({"--plot": outputs["--plot"]}, force=options.force)
     try:
         found = _sweep(protocols, options)
     except BaseException as error:
@@ -82,6 +92,14 @@ def _parser(protocols: Sequence[Protocol[Any]]) -> Parser:
     add("--seed", metavar="N", type=count, help="Get the same rows, however the work is spread.")
     add("--workers", metavar="N", type=count, help="Processes to use. By default, one a core.")
     add("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler.")
+    add("--scripts", metavar="FILE.py:NAME", help="A function that gives chosen users scripts.")
+    add(
+        "--metric",
+        metavar="FILE.py:NAME",
+        action="append",
+        default=[],
+        help="Also measure this function of a run. Repeat it for several.",
+    )
     add_network_options(parser)
     add_data_options(
         parser,
@@ -91,11 +109,25 @@ def _parser(protocols: Sequence[Protocol[Any]]) -> Parser:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="Print a list of rows.")
     add("--time", action="store_true", help="Add the mean CPU time of a run.")
-    add("--out", metavar="TABLE", help="Write .csv, .parquet, .jsonl or .json, as rows finish.")
+    add("--out", metavar="TABLE", help="Write .csv, .parquet, .jsonl, .json or .tex.")
+    add("--resume", action="store_true", help="Keep the rows in --out, and run only the others.")
     add("--plot", metavar="IMAGE", help="Draw .png, .svg or .pdf.")
+    add("--plot-metric", metavar="NAME", help="Draw this metric, or aborts, and not the error.")
     add("--force", action="store_true", help="Replace files that exist.")
     add_parameters(parser, protocols)
     return parser
+
+
+def _function(option: str, given: str) -> Callable[..., Any]:
+    path, _, name = given.rpartition(":")
+    if not path.endswith(".py"):
+        raise UsageError(f"{option} names a function as FILE.py:NAME, not as {given!r}.")
+    with scripts_print_aside():
+        held = vars(load(path))
+    if not callable(held.get(name)):
+        own = [k for k, v in held.items() if getattr(v, "__module__", None) == held["__name__"]]
+        raise UsageError(f"{path} has no function {name!r}. It has: {', '.join(own) or 'none'}.")
+    return held[name]
 
 
 def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
@@ -145,6 +177,9 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
             missing=options.missing,
             categories_from_data=options.categories_from_data,
             network=network_of(options),
+            scripts=options.scripts and _function("--scripts", options.scripts),
+            metrics={m.rpartition(":")[2]: _function("--metric", m) for m in options.metric},
+            resume=options.out if options.resume else None,
             seed=options.seed,
             workers=options.workers,
             scheduler=options.scheduler,
@@ -153,7 +188,7 @@ def _sweep(protocols: Sequence[Protocol[Any]], options: Namespace) -> Sweep:
 
 
 def _save(found: Sweep, options: Namespace) -> None:
-    if any(row.error is not None for row in found):
+    if any(row.trials for row in found):
         found.save(options.out, timed=options.time)
 
 
@@ -169,7 +204,9 @@ def _report(found: Sweep, options: Namespace) -> None:
         else:
             say(found.text(timed=options.time), *private)
     if options.plot:
-        found.plot(options.plot)
+        # A metric has no figures while every trial so far has aborted.
+        is_measured = options.plot_metric in (None, *found.metrics)
+        found.plot(options.plot, metric=options.plot_metric if is_measured else "aborts")
     if (written := [name for name in (options.out, options.plot) if name]) and not options.json:
         say(f"Wrote {', '.join(written)}.")
 

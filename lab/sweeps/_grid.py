@@ -11,6 +11,7 @@ from ...actors import Bound, Network, Protocol
 from ...mechanisms import ParameterError, whole
 from ..catalogue import did_you_mean, find
 from ..parameters import Parameter, parameters_of
+from ._hooks import Hooks
 
 _MAX_CELLS = 100_000
 _SETTINGS = {
@@ -35,6 +36,15 @@ class Cell:
     users: int | None
     network: Network
     shown: dict[str, Any]
+    hooks: Hooks
+
+    def values(self, users: int | None) -> dict[str, Any]:
+        """All that a hook may name."""
+        if not self.hooks.all:
+            return {}
+        own = self.bound.protocol.plan.with_defaults(self.bound.parameters)
+        size = {} if users is None else {"users": users}
+        return attrs.asdict(self.network) | own | self.shown | size
 
 
 def cells_of(
@@ -42,11 +52,13 @@ def cells_of(
     fixed: Mapping[str, Any],
     vary: Mapping[str, Iterable[Any]],
     network: Network,
+    hooks: Hooks,
 ) -> list[Cell]:
     bounds = [_bound(entrant) for entrant in entrants]
     if not bounds:
         raise ParameterError("A sweep needs one or more protocols.")
-    known = [{**_SETTINGS, **parameters_of(bound.protocol)} for bound in bounds]
+    hooked = {name: each for hook in hooks.all for name, each in hook.named.items()}
+    known = [{**hooked, **_SETTINGS, **parameters_of(bound.protocol)} for bound in bounds]
     names = list(dict.fromkeys(name for each in known for name in each))
     for name in (name for name in (*fixed, *vary) if name not in names):
         raise ParameterError(
@@ -61,7 +73,7 @@ def cells_of(
     for bound, own in zip(bounds, known, strict=True):
         mine = {k: [_read(v, own[k]) for v in values] for k, values in axes.items() if k in own}
         for values in itertools.product(*mine.values()):
-            cells.append(_cell(bound, dict(zip(mine, values, strict=True)), network))
+            cells.append(_cell(bound, dict(zip(mine, values, strict=True)), network, hooks))
             if len(cells) > _MAX_CELLS:
                 raise ParameterError(f"The grid has more than {_MAX_CELLS:,} cells. Vary less.")
     return cells
@@ -90,13 +102,13 @@ def _read(value: Any, parameter: Parameter) -> Any:
     return cast(Any, value).item() if isinstance(value, np.generic) else value
 
 
-def _cell(bound: Bound[Any], chosen: dict[str, Any], network: Network) -> Cell:
+def _cell(bound: Bound[Any], chosen: dict[str, Any], network: Network, hooks: Hooks) -> Cell:
     own = bound.protocol.plan.parameters
     parameters = bound.parameters | {k: v for k, v in chosen.items() if k in own}
-    settings = {k: v for k, v in chosen.items() if k not in own}
+    settings = {k: v for k, v in chosen.items() if k not in own and k in _SETTINGS}
     users = whole("users", settings.pop("users")) if "users" in settings else None
     network = attrs.evolve(network, **settings)
     conditions = {name: value for name, value in attrs.asdict(network).items() if value}
     return Cell(
-        bound.protocol(**parameters), users, network, bound.parameters | chosen | conditions
+        bound.protocol(**parameters), users, network, bound.parameters | chosen | conditions, hooks
     )

@@ -8,11 +8,13 @@ import numpy as np
 from ...mechanisms import Estimate
 
 
-def mean_error(errors: Sequence[float], confidence: float = 0.95) -> Estimate:
+def mean_error(
+    errors: Sequence[float], confidence: float = 0.95, *, may_be_rate: bool = True
+) -> Estimate:
     """Exact for errors that are all 0 or 1; otherwise Student's interval, widened for skew."""
     count, tail = len(errors), (1 - confidence) / 2
     mean = math.fsum(errors) / count
-    if {*errors} <= {0.0, 1.0}:
+    if may_be_rate and {*errors} <= {0.0, 1.0}:
         return Estimate(mean, *_clopper_pearson(round(mean * count), count, tail))
     below, above = _margins(errors, mean, tail) if count > 1 else (math.inf, math.inf)
     return Estimate(mean, max(mean - below, 0.0 if min(errors) >= 0 else -math.inf), mean + above)

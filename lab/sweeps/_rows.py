@@ -2,14 +2,18 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 import attrs
 
+from ...mechanisms import Estimate, ParameterError
 from ...transcripts import brief, plain, replacing
 from ...transcripts.export import write_table
+
+Metric = Estimate | tuple[Estimate, ...]
+"""The mean of a metric or, for a curve, its mean in each round."""
 
 
 @attrs.frozen(kw_only=True)
@@ -18,16 +22,19 @@ class Row:
 
     Attributes:
         parameters: Those that were given or varied, and `users`.
-        error: The mean of `trials` errors, inside its 95% interval from `low` to `high`.
-            `None` if the protocol refused to run, and then `note` says why.
+        error: The mean over the trials that finished, inside its 95% interval from `low` to `high`.
+            `None` if none did, or the protocol refused to run, and then `note` says why.
+        aborts: The share of the `trials` that aborted. `note` has the first one's reason.
+        metrics: The mean of each of the sweep's `metrics`, over the trials that finished.
         users: How many took part. With a target, how many are needed: `None` if it was not reached.
         users_low: With a target, the most users that were shown to be too few.
         users_high: With a target, the fewest users that were shown to be enough.
-        rounds: Those of the first trial.
+        rounds: Those of the first trial that finished.
         bytes: The traffic of the first trial, where it was measured.
         caveats: What qualifies the protocol's ε, as the first trial's transcript says.
-        epsilon: The most that anyone spent in any trial; `None` if the runtime vouches for none.
+        epsilon: The most that anyone spent in a finished trial, if the runtime vouches for it.
         cpu_seconds: The mean time of a run, without making its data or scoring it.
+        settings: A digest of all that decides the figures, by which a sweep resumes.
     """
 
     protocol: str
@@ -36,6 +43,8 @@ class Row:
     error: float | None = None
     low: float | None = None
     high: float | None = None
+    aborts: float | None = None
+    metrics: dict[str, Metric] = attrs.Factory(dict[str, Metric])
     users: int | None = None
     users_low: int | None = None
     users_high: int | None = None
@@ -45,6 +54,7 @@ class Row:
     note: str | None = None
     caveats: tuple[str, ...] = ()
     cpu_seconds: float | None = attrs.field(default=None, eq=False)
+    settings: str | None = attrs.field(default=None, eq=False, repr=False)
 
 
 @attrs.frozen(repr=False)
@@ -79,11 +89,28 @@ class Sweep(Sequence[Row]):
 
         return "\n".join(sweep_lines(self, timed=timed))
 
+    def latex(self, *, timed: bool = False) -> str:
+        """That table as a `tabular`, for the booktabs package. Its legend follows as comments."""
+        from ._text import latex_lines
+
+        return "\n".join(latex_lines(self, timed=timed))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The names of the rows' metrics."""
+        return tuple(dict.fromkeys(name for row in self.rows for name in row.metrics))
+
     def as_json(self, *, timed: bool = False) -> list[dict[str, Any]]:
         """A dict for each row. Without `timed`, one seed always gives the same."""
         unwanted = {"users_low", "users_high"} if self.target_error is None else set[str]()
         unwanted |= set() if timed else {"cpu_seconds"}
-        return [{k: v for k, v in plain(row).items() if k not in unwanted} for row in self.rows]
+        unwanted |= {"metrics", "settings"}
+        names = self.metrics
+        return [
+            {k: v for k, v in plain(row).items() if k not in unwanted}
+            | {k: v for name in names for k, v in _columns(name, row.metrics.get(name)).items()}
+            for row in self.rows
+        ]
 
     def table(self, *, timed: bool = False) -> dict[str, list[Any]]:
         """Columns, with one for each parameter. `pandas.DataFrame` takes them as they are."""
@@ -95,7 +122,7 @@ class Sweep(Sequence[Row]):
         measures.sort(key=lambda name: not name.startswith("users"))
         table: dict[str, list[Any]] = {"protocol": [row.protocol for row in self.rows]}
         for name in names:
-            is_taken = name != "epsilon" and name in ("protocol", *measures)
+            is_taken = name != "epsilon" and name in ("protocol", "settings", *measures)
             cells = [_cell(row.parameters.get(name)) for row in self.rows]
             table[f"parameter_{name}" if is_taken else name] = cells
         for name in measures:
@@ -104,18 +131,74 @@ class Sweep(Sequence[Row]):
         return table
 
     def save(self, path: str | os.PathLike[str], *, timed: bool = False) -> None:
-        """Write the table as .csv, .parquet or .jsonl, or the rows as .json."""
-        if Path(path).suffix.lower() != ".json":
-            write_table(self.table(timed=timed), path)
+        """Write the table as .csv, .parquet or .jsonl or .tex, or the rows as .json.
+
+        All but .tex also hold each row's `settings`, so that a sweep can resume from them.
+        """
+        suffix, settings = Path(path).suffix.lower(), [row.settings for row in self.rows]
+        if suffix == ".tex":
+            text = self.latex(timed=timed)
+        elif suffix == ".json":
+            pairs = zip(self.as_json(timed=timed), settings, strict=True)
+            text = json.dumps([record | {"settings": each} for record, each in pairs], indent=1)
+        else:
+            table = {
+                name: [json.dumps(cell) if isinstance(cell, list) else cell for cell in cells]
+                for name, cells in self.table(timed=timed).items()
+            }
+            write_table(table | {"settings": settings}, path)
             return
         with replacing(path) as draft:
-            draft.write_text(json.dumps(self.as_json(timed=timed), indent=1) + "\n", "utf-8")
+            draft.write_text(text + "\n", "utf-8")
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw the error, or the users needed, as .png, .svg or .pdf."""
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        ax: Any = None,
+        metric: str | None = None,
+        label: Callable[[Row], str] | None = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+        title: str | None = None,
+    ) -> Any:
+        """Draw the error, or the users needed, and return the matplotlib axes.
+
+        Args:
+            path: A .png, .svg or .pdf to write.
+            ax: Axes of your own to draw on, in place of a file.
+            metric: What to draw instead: "aborts", or one of `metrics`.
+            label: Names a line, given its first row.
+        """
         from ._plot import plot_sweep
 
-        plot_sweep(self, path)
+        wording = {"xlabel": xlabel, "ylabel": ylabel, "title": title}
+        return plot_sweep(self, path, ax, metric, label, wording)
+
+
+def columns_of(metric: str) -> tuple[str, str, str]:
+    return metric, f"{metric}_low", f"{metric}_high"
+
+
+def check_metric_names(metrics: Iterable[str], parameters: Iterable[str]) -> None:
+    # Some formats do not tell the names of columns apart by case.
+    taken = {name.lower() for name in (*attrs.fields_dict(Row), "epsilon_spent", *parameters)}
+    for name in metrics:
+        if (columns := {*columns_of(name.lower())}) & taken or not name.isidentifier():
+            raise ParameterError(
+                f"A metric cannot be called {name!r}. Choose a name of letters, digits and "
+                "underscores that no other column has."
+            )
+        taken |= columns
+
+
+def _columns(name: str, metric: Metric | None) -> dict[str, Any]:
+    def part(end: str) -> Any:
+        if isinstance(metric, Estimate | None):
+            return getattr(metric, end, None)
+        return [getattr(point, end) for point in metric]
+
+    return plain(dict(zip(columns_of(name), map(part, ("value", "low", "high")), strict=True)))
 
 
 def _cell(value: Any) -> Any:

@@ -1,21 +1,26 @@
 """From protocols and a grid to rows."""
 
 import math
+import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import attrs
 
-from ...actors import Network
+from ...actors import Network, ScriptError
 from ...audits.lowlevel import cores
 from ...mechanisms import ParameterError, positive, whole
+from ...transcripts import counted
 from ._grid import Cell, Entrant, cells_of
+from ._hooks import Hooks, Reading
 from ._intervals import mean_error
 from ._notices import Measured, summarised
 from ._populations import Source
-from ._rows import Row, Sweep
+from ._resuming import kept_rows, settings_of
+from ._rows import Metric, Row, Sweep, check_metric_names
 from ._search import Search, Steps
 from ._spreading import spread
 from ._trials import Job, Trials
@@ -45,6 +50,9 @@ def sweep(
     missing: Any = None,
     categories_from_data: bool = False,
     network: Network | None = None,
+    scripts: Callable[..., Mapping[int, Any]] | None = None,
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
+    resume: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: Any = None,
@@ -69,13 +77,20 @@ def sweep(
         missing: A value for empty cells. Without it, those rows are never drawn.
         categories_from_data: Read `categories`, or `low` and `high`, from the whole of `data`.
         network: Latency and dropouts.
+        scripts: A function that returns `{row: script}` for a trial. It is given the parameters
+            that it names, and those that no protocol has can be fixed or varied too.
+        metrics: Functions by name. Each takes a finished `Run`, and then any parameters that it
+            names, and returns a number, or a list with one for each round.
+        resume: A file from `Sweep.save`, whose rows are kept. It is only read, and may be absent.
         seed: Gives the same rows on any number of workers, and on Dask.
         workers: The most processes to use. By default, one for each core, once that pays.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run trials on.
         on_progress: Is called now and then with the finished rows, and the share of work done.
     """
     vary, fixed = vary or {}, {**(parameters or {}), **({} if users is None else {"users": users})}
-    cells = cells_of(_flattened(protocols), fixed, vary, network or Network())
+    hooks = Hooks.of(scripts, metrics)
+    cells = cells_of(_flattened(protocols), fixed, vary, network or Network(), hooks)
+    check_metric_names(hooks.metrics, {name for cell in cells for name in cell.shown})
     trials = whole("trials", trials, least=1 if target_error is None else _FEWEST_SEARCH_TRIALS)
     if target_error is not None:
         target_error, max_users = (
@@ -89,24 +104,32 @@ def sweep(
     source = None if data is None else Source(data, counts, missing, categories_from_data)
     master = secrets.randbits(128) if seed is None else whole("seed", seed, least=0)
     jobs = [Job(cell, source and source.population(cell.bound), master) for cell in cells]
+    shared = trials, target_error, target_error and max_users, None if seed is None else master
+    settings = settings_of(jobs, shared)
+    kept = {} if resume is None else kept_rows(Path(resume), cells, settings)
+    due = [position for position in range(len(cells)) if position not in kept]
     steps = [
         _measured(cell, cell.users, trials)
         if target_error is None
         else _searched(cell, Search(target_error, trials, max_users))
-        for cell in cells
+        for cell in (cells[position] for position in due)
     ]
-    rows: dict[int, Measured] = {}
+    rows: dict[int, Measured] = {position: (row, []) for position, row in kept.items()}
     notices = {n: None for job in jobs if job.population for n in job.population.notices}
     if data is None and len({cell.bound.protocol.plan.hooks["instance"] for cell in cells}) > 1:
         notices[_OWN_DATA] = None
-    found, trials_done = Sweep((), tuple(vary), target_error, tuple(notices)), 0
-    expected = len(cells) * trials * (1 if target_error is None else _TRIALS_OF_A_SEARCH)
+    if kept:
+        notices[f"Kept {counted(len(kept), 'row')} from {resume}, without their notices."] = None
+    found = Sweep(tuple(kept[at] for at in sorted(kept)), tuple(vary), target_error, tuple(notices))
+    trials_done = len(kept) * trials
+    expected = len(due) * trials * (1 if target_error is None else _TRIALS_OF_A_SEARCH)
     try:
-        with _workers(jobs, workers, scheduler, expected) as pool:
+        with _workers([jobs[at] for at in due], workers, scheduler, expected) as pool:
             on_progress(found, 0.0)
-            for position, size, results in spread(steps, pool):
+            for place, size, results in spread(steps, pool):
                 if results:
-                    rows[position] = results[0]
+                    position, (row, told) = due[place], results[0]
+                    rows[position] = attrs.evolve(row, settings=settings[position]), told
                     measured = [rows[each] for each in sorted(rows)]
                     found = attrs.evolve(
                         found,
@@ -119,7 +142,7 @@ def sweep(
     except BaseException as error:
         vars(error)["sweep"] = found
         raise
-    if all(row.error is None for row in found):
+    if not any(row.trials for row in found):
         raise ParameterError(found[0].note)
     if target_error is None and cells[0].users is None and _differ_in_size(found):
         return attrs.evolve(found, notices=(*found.notices, _OWN_SIZES))
@@ -151,22 +174,43 @@ def _measured(cell: Cell, users: int | None, trials: int) -> Steps[Measured]:
     outcome = yield Trials(users, range(trials))
     if isinstance(outcome, str):
         return _row(cell, users, note=outcome), []
-    mean = mean_error([score.error for score in outcome])
-    spent = [score.epsilon for score in outcome if score.epsilon is not None]
-    details = dict(outcome[0].details or {})
-    counted = details.pop("users")
+    finished = [score for score in outcome if score.abort is None]
+    details = dict((finished or outcome)[0].details or {})
+    size = details.pop("users")
+    if finished:
+        mean = mean_error([score.error for score in finished])
+        details |= {"error": mean.value, "low": mean.low, "high": mean.high}
+        details["metrics"] = {
+            name: _mean(name, [score.readings[place] for score in finished])
+            for place, name in enumerate(cell.hooks.metrics)
+        }
+    spent = [score.epsilon for score in finished if score.epsilon is not None]
     row = _row(
         cell,
-        users or counted,
+        users or size,
         trials=trials,
-        error=mean.value,
-        low=mean.low,
-        high=mean.high,
+        aborts=(trials - len(finished)) / trials,
+        note=next((score.abort for score in outcome if score.abort is not None), None),
         **details,
         epsilon=max(spent, default=None),
         cpu_seconds=math.fsum(score.cpu_seconds for score in outcome) / trials,
     )
     return row, [notice for score in outcome for notice in score.notices]
+
+
+def _mean(name: str, readings: Sequence[Reading]) -> Metric:
+    numbers = [each for each in readings if not isinstance(each, list)]
+    curves = [each for each in readings if isinstance(each, list)]
+    if not curves:
+        return mean_error(numbers)
+    if len(lengths := {*map(len, curves), *(1 for _ in numbers)}) > 1 or numbers:
+        raise ScriptError(
+            f"The metric {name!r} gave from {min(lengths):,} to {max(lengths):,} numbers, but "
+            "every trial of a row must give a list of the same length. Pad the shorter ones."
+        )
+    # A regret that starts at 0 in every trial is no rate, and must not get a rate's wide interval.
+    is_rate = all({*curve} <= {0.0, 1.0} for curve in curves)
+    return tuple(mean_error(each, may_be_rate=is_rate) for each in zip(*curves, strict=True))
 
 
 def _searched(cell: Cell, search: Search) -> Steps[Measured]:

@@ -20,6 +20,7 @@ from ...actors import Instance, Run
 from ...mechanisms import NoAnswersError, ParameterError
 from .._quiet import run_quietly
 from ._grid import Cell
+from ._hooks import Reading
 from ._populations import Population
 
 
@@ -32,13 +33,18 @@ class Trials(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`details` are a row's fields that only its first trial is asked for."""
+    """`details` are a row's fields that only its first finished trial is asked for.
+
+    A trial that aborted has the reason in `abort`, and its error means nothing.
+    """
 
     error: float
     epsilon: float | None
     cpu_seconds: float
     notices: Sequence[str] = ()
     details: dict[str, Any] | None = None
+    readings: tuple[Reading, ...] = ()
+    abort: str | None = None
 
 
 Outcome = list[Score] | str
@@ -53,9 +59,14 @@ class Job:
 
     def run(self, trials: Trials, reseed: Callable[[int], None]) -> Outcome:
         """`reseed` sets the generators that a hook or script may draw from, besides its coins."""
+        scores: list[Score] = []
+        is_first = True
         try:
-            return [_tidied(self._trial(trials, number, reseed)) for number in trials.numbers]
-        except (ParameterError, NoAnswersError) as refusal:
+            for number in trials.numbers:
+                scores.append(_tidied(self._trial(trials, number, reseed, is_first=is_first)))
+                is_first &= scores[-1].abort is not None
+            return scores
+        except ParameterError as refusal:
             return str(refusal)
         except Exception as error:
             users = "" if trials.users is None else f", with {trials.users:,} users"
@@ -72,29 +83,52 @@ class Job:
             pickler.dump((data.data, data.counts))
         of_data = digest.digest()
         with suppress(Exception):  # a trial will meet the error too, and report it
-            run = self._run(data, self.seed)
-            digest.update(repr((run.transcript.result, run.compare().error)).encode())
+            values = self._values(self.cell.users)
+            run = self._run(data, self.seed, self.cell.hooks.scripts_for(values))
+            readings = self.cell.hooks.readings(run, values)
+            digest.update(repr((run.transcript.result, run.compare().error, readings)).encode())
         return of_data, digest.digest()
 
-    def _run(self, data: Instance, seed: int) -> Run[Any]:
+    def _values(self, users: int | None) -> dict[str, Any]:
+        return self.cell.values(users or (self.population.size if self.population else None))
+
+    def _run(self, data: Instance, seed: int, scripts: Any) -> Run[Any]:
         cell, missing = self.cell, self.population and self.population.missing
         return run_quietly(
-            cell.bound, data, seed=seed, engine="batch", network=cell.network, missing=missing
+            cell.bound,
+            data,
+            seed=seed,
+            engine="batch",
+            network=cell.network,
+            missing=missing,
+            scripts=scripts,
         )
 
-    def _trial(self, trials: Trials, number: int, reseed: Callable[[int], None]) -> Score:
+    def _trial(
+        self, trials: Trials, number: int, reseed: Callable[[int], None], *, is_first: bool
+    ) -> Score:
         name = repr((self.seed, trials.users, trials.searching, number)).encode()
         seed = int.from_bytes(hashlib.sha256(name).digest()[:16], "little")
         reseed(seed)
         data = self._instance(trials.users, seed)
+        values = self._values(trials.users)
+        scripts = self.cell.hooks.scripts_for(values)
         start = time.process_time()
-        run = self._run(data, seed)
+        try:
+            run = self._run(data, seed, scripts)
+        except NoAnswersError as abort:
+            if trials.searching:  # a size at which trials abort is not enough
+                raise ParameterError(str(abort)) from None
+            so_far = getattr(abort, "transcript", None)
+            size = {"users": None if so_far is None else so_far.users}
+            return Score(math.nan, None, time.process_time() - start, (), size, abort=str(abort))
         seconds = time.process_time() - start
         error = run.compare().error
         if not math.isfinite(error):
             raise ParameterError(f"A trial's error is {error}, so there is no mean.")
-        if number or trials.searching:
-            return Score(error, run.epsilon, seconds, run.notices)
+        readings = () if trials.searching else self.cell.hooks.readings(run, values)
+        if trials.searching or not is_first:
+            return Score(error, run.epsilon, seconds, run.notices, None, readings)
         transcript = run.transcript
         details = {
             "users": transcript.users,
@@ -103,7 +137,7 @@ class Job:
             # Every trial is seeded, which says nothing about the protocol.
             "caveats": tuple(c for c in transcript.caveats if not c.startswith("Seeded:")),
         }
-        return Score(error, run.epsilon, seconds, run.notices, details)
+        return Score(error, run.epsilon, seconds, run.notices, details, readings)
 
     def _instance(self, users: int | None, seed: int) -> Instance:
         bound, population = self.cell.bound, self.population

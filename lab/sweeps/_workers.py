@@ -48,11 +48,11 @@ class _Work:
             return self.run(position, trials)
 
     def sample(self) -> dict[Any, bytes]:
-        """Digests of a spare trial of each protocol that is the user's own."""
+        """Digests of a spare trial of each protocol that runs code of the user's own."""
         firsts = {job.cell.bound.protocol.name: job for job in reversed(self.jobs)}
         digests: dict[Any, bytes] = {}
         for name, job in firsts.items():
-            if not job.cell.bound.protocol.plan.is_built_in:
+            if job.cell.hooks.all or not job.cell.bound.protocol.plan.is_built_in:
                 with suppress(Exception):  # the hook may refuse this size
                     digests[name, "data"], digests[name] = job.digests(self.generators.seed)
         return digests
