@@ -312,9 +312,9 @@ def test_in_a_browser_diagrams_are_live_and_text_stays_text(deniable):
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("This test needs Chromium.")
     code = f"text = {MARKUP!r}\nprint(text)\ntable({{text: [text]}})\n"
-    code += "plot({'x': [1], 'y': [2]}, text)"
+    code += "plot({'x': [1], 'y': [2]}, text)\nsay('![a](picture.png)')"
     own(
-        f"{find_lesson('2').path.read_text('utf-8')}\n## {MARKUP}\n\n![a](picture.png)\n\n"
+        f"{find_lesson('2').path.read_text('utf-8')}\n## {MARKUP}\n\n"
         f"```python\nfrom deniable.lab.lessons import plot\n{code}\n```\n\n{{{{text}}}}"
     )
     deniable("lesson mine.md --out page.html")
