@@ -49,6 +49,10 @@ def _conditions(given: str | Iterable[str | Condition] | None) -> tuple[Conditio
     return tuple(c if isinstance(c, Condition) else Condition.parse(c) for c in each)
 
 
+def _separator(given: str | bool | None) -> str | None:
+    return ";" if given is True else None if given is False else given
+
+
 @attrs.frozen(kw_only=True)
 class SurveyOptions:
     """The options as they were given. `by`, `where`, `weights` and `person` name columns."""
@@ -57,7 +61,7 @@ class SurveyOptions:
     where: tuple[Condition, ...] = attrs.field(default=(), converter=_conditions)
     weights: str | None = None
     person: str | None = None
-    multi: str | None = None
+    multi: str | None = attrs.field(default=None, converter=_separator)
     level: float = LEVEL
 
     def __attrs_post_init__(self) -> None:

@@ -11,9 +11,9 @@ from ..actors.data import Table, as_data
 from ..mechanisms import LEVEL, Bounds, Categories, Domain, ParameterError
 from ..transcripts import LOCAL_MODELS
 from ._survey_options import check_possible
-from .datafiles import Layout, Sheet, name_key, read_table
+from .datafiles import Layout, name_key, read_table
 from .inputs import Input, input_from
-from .surveys import SurveyOptions, column_called, select, sets_of
+from .surveys import Columns, SurveyOptions, column_called, select, sets_of
 
 _ONE_ROW = (
     "Each person took part with one of their rows, drawn with private coins. {}Their ids, and how "
@@ -49,9 +49,8 @@ def run_survey(
         multi: A cell is a set of categories: a list, or text that is split at ";" or at this.
         level: That of the intervals.
     """
-    separator = ";" if multi is True else None if multi is False else multi
     wishes = SurveyOptions(
-        by=by, where=where, weights=weights, person=person, multi=separator, level=level
+        by=by, where=where, weights=weights, person=person, multi=multi, level=level
     )
     from_data = options.get("categories_from_data", False)
     check_possible(bound, wishes, from_data)
@@ -154,8 +153,8 @@ def _chosen(
     if len(names) != 1 or not isinstance(categories, Categories):
         raise ParameterError("--multi takes one column of categories. Choose it with --column.")
     assert rows is not None
-    chosen, empty = sets_of(source, names[0], categories, separator, rows=rows, missing=missing)
-    size = len(source.columns[names[0]].codes if isinstance(source, Sheet) else source)
-    matrix = np.full((size, len(categories)), np.nan, np.float32)
+    columns = Columns(source)
+    chosen, empty = sets_of(columns, names[0], categories, separator, rows=rows, missing=missing)
+    matrix = np.full((columns.size, len(categories)), np.nan, np.float32)
     matrix[rows[~empty]] = chosen[~empty]
     return matrix

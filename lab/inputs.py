@@ -107,7 +107,6 @@ def read_input(
     missing: str | None = None,
     categories_from_data: bool = False,
     layout: Layout = ORDINARY,
-    multi: str | None = None,
 ) -> Input:
     """Read what `bound` needs. With no `columns`, those that its domain names, or else all."""
     domain = None if categories_from_data else bound.domain
@@ -122,7 +121,6 @@ def read_input(
         numeric=numeric,
         layout=layout,
         domain=domain,
-        multi=multi,
         fills_blanks=missing is not None,
         paired=bound.protocol.plan.model == "two-party",
     )

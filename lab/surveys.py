@@ -40,15 +40,13 @@ class Selection:
 
     Attributes:
         rows: The rows that meet the conditions and have no empty public cell, in order.
-        blank: The rows that are left out for an empty public cell alone.
         labels: The groups' names, sorted; empty without `by`.
         groups: Each row's place in `labels`.
         persons: Each row's person, numbered from 0 in order of appearance.
-        skipped: How many people, of those in `blank`, have no row left.
+        skipped: How many people have no row left, for an empty public cell alone.
     """
 
     rows: Array
-    blank: Array
     labels: list[Any]
     groups: Array | None
     weights: Array | None
@@ -94,7 +92,7 @@ def select(options: SurveyOptions, source: Any, counts: Any = None) -> Selection
     labels, groups = _grouped([(values, codes[rows]) for values, codes in by])
     if ids is None:
         skipped = len(blank) if counts is None else int(np.asarray(counts)[blank].sum())
-        return Selection(rows, blank, labels, groups, weights, None, skipped)
+        return Selection(rows, labels, groups, weights, None, skipped)
     _, first, inverse = np.unique(ids[1][rows], return_index=True, return_inverse=True)
     for option, held in (("--by", groups), ("--weights", weights)):
         for row in () if held is None else rows[held != held[first][inverse]][:1]:
@@ -106,13 +104,11 @@ def select(options: SurveyOptions, source: Any, counts: Any = None) -> Selection
     lost = ids[1][blank]
     nameless = np.array([value is None for value in ids[0]], bool)[lost]
     skipped = int(nameless.sum()) + len(np.setdiff1d(lost[~nameless], ids[1][rows]))
-    return Selection(
-        rows, blank, labels, groups, weights, first.argsort().argsort()[inverse], skipped
-    )
+    return Selection(rows, labels, groups, weights, first.argsort().argsort()[inverse], skipped)
 
 
 def sets_of(
-    source: Any,
+    columns: "Columns",
     column: str,
     categories: Categories,
     separator: str,
@@ -125,7 +121,6 @@ def sets_of(
     A cell is text with `separator` between its items, or in Python a list or set. An empty
     list chooses nothing, but an empty text is no answer, unless `missing` stands in for it.
     """
-    columns = Columns(source)
     values, codes = columns.coded(column)
     codes = codes[rows]
     chosen, empty = np.zeros((len(values), len(categories)), bool), np.zeros(len(values), bool)

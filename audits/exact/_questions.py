@@ -7,12 +7,13 @@ from typing import Any, cast
 import numpy as np
 
 from ...actors import Bound, Protocol, Question, datum, replay
+from ...actors.lowlevel import has_each
 from ...mechanisms import Array, AtMost, Mechanism, Randomizer, Repeated
 from ...transcripts import Packed, Transcript, TranscriptError, name_of
 from ...transcripts.records import BUILT_IN, Query, Table
 from ._asks import Asks
 from ._turns import UNKNOWN, Turn, merged
-from ._universe import Universe, Unlistable, has_own_parameters
+from ._universe import Universe, Unlistable
 
 _NO_CODE = "the questions' code is not at hand (name it with --script)"
 
@@ -146,7 +147,7 @@ class Questions:
                 if question.form.takes_coins:
                     raise Unlistable(f"{question.name} tosses private coins")
                 tables[ask] = universe.worked_out(question, mechanism)
-                self._personal[ask] = has_own_parameters(question)
+                self._personal[ask] = has_each(question)
             except Unlistable as why:
                 self._reasons[ask] = str(why)
 

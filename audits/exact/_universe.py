@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...actors import Question
+from ...actors.lowlevel import has_each
 from ...mechanisms import Array, Randomizer
 from ...transcripts import Each, Known, Listing, pack_named, unpack_named
 from ._turns import Turn
@@ -82,7 +83,7 @@ class Universe:
         """
         if not self.is_small:
             raise Unlistable(self.too_large)
-        is_own = has_own_parameters(question)
+        is_own = has_each(question)
         self._calls += 30 if question.form.vectorized and not is_own else self._size
         if self._calls > _MOST_CALLS:
             raise Unlistable(
@@ -157,10 +158,6 @@ def alike_rows(rows: Array) -> tuple[Array, Array]:
     seen: dict[bytes, int] = {}
     labels = np.array([seen.setdefault(row, len(seen)) for row in as_bytes(rows)])
     return np.unique(labels, return_index=True)[1], labels
-
-
-def has_own_parameters(question: Question[...]) -> bool:
-    return Each in map(type, question.parameters.values())
 
 
 def _answer(

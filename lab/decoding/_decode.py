@@ -71,9 +71,8 @@ def decode(
     for name, given in (("weights", weights), ("person", person)):
         if not isinstance(given, str | None):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise ParameterError(f"{name}= takes the name of a column. Put it in the table.")
-    separator = ";" if multi is True else None if multi is False else multi
     survey = SurveyOptions(
-        by=by, where=where, weights=weights, person=person, multi=separator, level=level
+        by=by, where=where, weights=weights, person=person, multi=multi, level=level
     )
     na = [na] if np.isscalar(na) else [] if na is None else list(na)
     request = request_of(

@@ -12,7 +12,7 @@ from ...mechanisms import Estimate
 from ...transcripts import counted, plain, printable
 from ..layout import WIDTH, labelled, tabulated, wrapped
 from ..plots import COLOURS, drawing
-from ..results import Table
+from ..results import Table, interval_name
 from ._designs import Design
 
 Place = tuple[Any, ...]
@@ -149,7 +149,7 @@ class Decoded:
 
     @property
     def _interval(self) -> str:
-        return f"{100 * self.level:.10g}% interval"
+        return interval_name(self._shares)
 
     @property
     def _about_shares(self) -> str:

@@ -62,7 +62,7 @@ class Sample:
 def sample_of(request: Request, source: Sheet | Table, counts: Array | None) -> Sample:
     chosen, columns = select(request.survey, source, counts), Columns(source)
     rows = chosen.rows
-    answers = _answers(request, source, rows)
+    answers = _answers(request, columns, rows)
     covariates = {
         name: _numbers(source, name, rows)
         if levels is None
@@ -91,10 +91,10 @@ def sample_of(request: Request, source: Sheet | Table, counts: Array | None) -> 
     return Sample(groups, skipped, most, bool(counts[~answered].any()))
 
 
-def _answers(request: Request, source: Sheet | Table, rows: Array) -> Array:
+def _answers(request: Request, columns: Columns, rows: Array) -> Array:
     design, options, missing = request.design, request.options, request.missing
     if options is None:
-        codes = _codes(Columns(source), request.column, rows, design.code, "the design")
+        codes = _codes(columns, request.column, rows, design.code, "the design")
         if missing is not None:
             codes[codes == _BLANK] = design.code(missing)
         if not request.has_na and design.spellings and (codes.min(), codes.max()) == (_BLANK, 0):
@@ -102,12 +102,12 @@ def _answers(request: Request, source: Sheet | Table, rows: Array) -> Array:
                 "an empty cell is ambiguous in a column where all others say yes. Add --missing no "
                 "if it is an unticked box, or --na '' to leave such people out."
             )
-            raise Columns(source).refusal(rows[codes.argmin()], request.column, complaint)
+            raise columns.refusal(rows[codes.argmin()], request.column, complaint)
         return codes[:, None]
     if spelled_as(options, missing) is None and spelled_as(YesNo(), missing) is False:
         missing = ()
     separator = request.survey.multi or ""
-    listed, empty = sets_of(source, request.column, options, separator, rows=rows, missing=missing)
+    listed, empty = sets_of(columns, request.column, options, separator, rows=rows, missing=missing)
     return np.where(empty[:, None], _BLANK, (~listed).astype(np.int8))
 
 
@@ -131,17 +131,17 @@ def _codes(columns: Columns, name: str, rows: Array, code: Callable[[Any], int],
 
 
 def _numbers(source: Sheet | Table, name: str, rows: Array) -> Array:
-    column = source.columns[column_called(name, source.columns)]
+    columns, column = Columns(source), source.columns[column_called(name, source.columns)]
     try:
         if isinstance(column, Numbers) and column.array.ndim == 1:
             values = column.array[rows].astype(float)
         else:
-            values = Columns(source).numbers(name)[rows]
+            values = columns.numbers(name)[rows]
     except (DataError, DataFileError) as error:
         error.add_note(f"If the covariate has categories, list them: '{name}=A|B'.")
         raise
     for row in rows[np.abs(values) > 1e150][:1]:
-        raise Columns(source).refusal(row, name, "a covariate must be finite, and below 1e150.")
+        raise columns.refusal(row, name, "a covariate must be finite, and below 1e150.")
     return values
 
 

@@ -8,14 +8,12 @@ import csv
 import hashlib
 import json
 import math
-import pickle
 import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, cast
 
 from ...actors.lowlevel import Code
@@ -24,7 +22,7 @@ from ...transcripts import plain
 from ._grid import Cell
 from ._populations import Population
 from ._rows import Metric, Row, columns_of
-from ._trials import Job
+from ._trials import Job, pickle_into
 
 _SUFFIXES = (".csv", ".parquet", ".jsonl", ".json")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -65,10 +63,9 @@ def _data(population: Population | None) -> str:
     if population is None:
         return ""
     digest = hashlib.sha256()
-    pickler = pickle.Pickler(cast(Any, SimpleNamespace(write=digest.update)), protocol=5)
-    pickler.fast = True  # so that it does not matter which equal values are one object
+    held = population.parts, population.ends, population.missing, population.parameters
     with suppress(Exception):
-        pickler.dump((population.parts, population.ends, population.missing, population.parameters))
+        pickle_into(digest, held, protocol=5)
         return digest.hexdigest()
     return secrets.token_hex()  # data that cannot be compared never counts as the same
 

@@ -32,6 +32,12 @@ class Trials(NamedTuple):
     searching: bool = False
 
 
+def pickle_into(digest: Any, value: object, protocol: int | None = None) -> None:
+    pickler = pickle.Pickler(cast(Any, SimpleNamespace(write=digest.update)), protocol)
+    pickler.fast = True  # so that it does not matter which equal values are one object
+    pickler.dump(value)
+
+
 class Score(NamedTuple):
     """`details` are a row's fields that only its first finished trial is asked for.
 
@@ -77,10 +83,8 @@ class Job:
         """Hashes of a spare trial's data, and of its outcome too, to compare copies of the code."""
         reseed(self.seed)
         data, digest = self._instance(self.cell.users, self.seed), hashlib.sha256()
-        pickler = pickle.Pickler(cast(Any, SimpleNamespace(write=digest.update)))
-        pickler.fast = True  # so that it does not matter which equal values are one object
         with suppress(Exception):
-            pickler.dump((data.data, data.counts))
+            pickle_into(digest, (data.data, data.counts))
         of_data = digest.digest()
         with suppress(Exception):  # a trial will meet the error too, and report it
             values = self._values(self.cell.users)

@@ -14,6 +14,7 @@ from ...actors import Analyst, Instance, Users, each, protocol, question
 from ...mechanisms import Array, Bounds, Coins, RandomizedResponse, positive, whole
 from ._experiments import places, require_answers, require_users, sample_size, signal
 from ._public_coins import public_words
+from .mean import true_mean
 
 _ANGLES = 16
 _CANDIDATES = 4
@@ -47,10 +48,6 @@ def gaussian_sample(coins: Coins, users: int = 10_000, *, bits: int, sd: float) 
     bounds(bits=bits, sd=sd)
     mean = 2**bits * sd * (2 * float(coins.uniform(1)[0]) - 1)
     return Instance(mean + sd * coins.normal(sample_size(users, bytes_each=70)), truth=mean)
-
-
-def true_mean(unclipped: Array, row_weights: Array | None = None) -> float:
-    return float(np.average(unclipped, weights=row_weights))
 
 
 def out_of_range(data: Array, *, bits: int, sd: float) -> str | None:
